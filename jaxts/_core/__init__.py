@@ -1,0 +1,86 @@
+"""What every family shares: input checks, scaling, lag windows, status and predictions."""
+
+from jaxts._core._inputs import (
+    Values,
+    as_count,
+    as_floats,
+    as_matrix,
+    as_positive,
+    as_probability,
+    as_series,
+    as_vector,
+    check_resolution,
+    data_status,
+    narrow,
+    pad_front,
+    padded_length,
+    setting_status,
+)
+from jaxts._core._prediction import JohnsonPrediction, NormalPrediction, Prediction
+from jaxts._core._scaling import Scaling, fit_scaling, masked_mean, safe_sqrt
+from jaxts._core._status import (
+    Status,
+    StatusError,
+    StatusWarning,
+    flag,
+    has_failed,
+    non_finite,
+    report,
+    void_if_failed,
+    worst,
+)
+from jaxts._core._storable import STORABLE_CLASSES, storable
+from jaxts._core._time_index import check_time_index
+from jaxts._core._transforms import choose, compiled, compute_if, is_traced
+from jaxts._core._windows import (
+    as_sequence_id,
+    interpolate,
+    position_in_sequence,
+    spread_rows,
+    windows_ending_at,
+)
+
+__all__ = [
+    "STORABLE_CLASSES",
+    "JohnsonPrediction",
+    "NormalPrediction",
+    "Prediction",
+    "Scaling",
+    "Status",
+    "StatusError",
+    "StatusWarning",
+    "Values",
+    "as_count",
+    "as_floats",
+    "as_matrix",
+    "as_positive",
+    "as_probability",
+    "as_sequence_id",
+    "as_series",
+    "as_vector",
+    "check_resolution",
+    "check_time_index",
+    "choose",
+    "compiled",
+    "compute_if",
+    "data_status",
+    "fit_scaling",
+    "flag",
+    "has_failed",
+    "interpolate",
+    "is_traced",
+    "masked_mean",
+    "narrow",
+    "non_finite",
+    "pad_front",
+    "padded_length",
+    "position_in_sequence",
+    "report",
+    "safe_sqrt",
+    "setting_status",
+    "spread_rows",
+    "storable",
+    "void_if_failed",
+    "windows_ending_at",
+    "worst",
+]

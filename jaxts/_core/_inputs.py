@@ -1,0 +1,193 @@
+"""From whatever the user holds to checked arrays.
+
+Concrete data stays in NumPy, where checks and padding are cheap and compile nothing. Traced
+data passes through, and its values are judged by `data_status` inside the compiled code.
+"""
+
+import decimal
+import numbers
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int
+
+from jaxts._core._status import Status, StatusError, flag, worst
+from jaxts._core._time_index import check_time_index
+from jaxts._core._transforms import is_traced
+
+Values = np.ndarray | Array
+
+# The least range of values, in rounding steps. Rounding then stays near 1% of the spread.
+_MIN_SPAN_IN_EPSILONS = 128
+
+
+def as_floats(data: Any, name: str) -> Values:
+    """`data` as floats of at least 32 bits, NaN where missing. Concrete float64 is not narrowed."""
+    if isinstance(data, jax.core.Tracer) or (isinstance(data, list | tuple) and is_traced(data)):
+        values = jnp.asarray(data)
+    else:
+        values = _to_numpy(data, name)
+    if jnp.issubdtype(values.dtype, jnp.floating):
+        return values.astype(np.float32) if values.dtype.itemsize < 4 else values
+    if values.dtype.kind in "biu":
+        return values.astype(float)
+    raise ValueError(f"`{name}` must hold real numbers, but its type is {values.dtype}.")
+
+
+def _to_numpy(data: Any, name: str) -> np.ndarray:
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.nan, as_floats(data.data, name))
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(
+            f"`{name}` has rows of unequal length. Pad them with NaN, or concatenate them."
+        ) from error
+    if values.dtype.kind not in "OUST":
+        return values
+    # Going back to `data` keeps the numbers of a mixed list from turning into text.
+    cells = np.asarray(data, dtype=object)
+    floats = [_to_float(cell, name, position) for position, cell in np.ndenumerate(cells)]
+    return np.array(floats).reshape(cells.shape)
+
+
+def _to_float(cell: Any, name: str, position: tuple[int, ...]) -> float:
+    if isinstance(cell, numbers.Real | decimal.Decimal | np.bool_):
+        return float(cell)
+    if cell is None or type(cell).__name__ == "NAType":
+        return np.nan
+    kind = "text" if isinstance(cell, str | bytes) else type(cell).__name__
+    where = f" in row {position[0]}" if position else ""
+    raise ValueError(
+        f"`{name}` must hold numbers, but has {kind}{where}: {cell!r:.60}. "
+        "Convert it to numbers, with NaN for missing values."
+    )
+
+
+def narrow(values: Values, name: str, dtype: Any = None) -> Values:
+    """Cast to `dtype`, by default the nearest that JAX has enabled, refusing concrete inf."""
+    dtype = jax.dtypes.canonicalize_dtype(values.dtype if dtype is None else dtype)
+    if not isinstance(values, np.ndarray):
+        return values.astype(dtype)
+    too_large = np.abs(values) > float(min(np.finfo(dtype).max, np.finfo(values.dtype).max))
+    if too_large.any():
+        position = np.argwhere(np.atleast_1d(too_large))[0]
+        value = np.atleast_1d(values)[tuple(position)]
+        overflow = "" if np.isinf(value) else f", which is inf in {dtype}"
+        detail = f"`{name}` has {value} in row {position[0]}{overflow}."
+        raise StatusError(Status.INFINITE_INPUT, detail)
+    return values.astype(dtype, copy=False)
+
+
+def check_resolution(values: Values, name: str, dtype: Any = None) -> None:
+    """Refuse concrete data whose variation `narrow` would round away."""
+    dtype = jax.dtypes.canonicalize_dtype(values.dtype if dtype is None else dtype)
+    if not isinstance(values, np.ndarray) or values.size == 0:
+        return
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        span, size = high - low, np.maximum(np.abs(low), np.abs(high))
+    # A span of a few of the data's own epsilons is arithmetic noise on a constant.
+    varies = span > 4 * np.finfo(values.dtype).eps * size
+    if np.any(varies & (span < _MIN_SPAN_IN_EPSILONS * np.finfo(dtype).eps * size)):
+        raise StatusError(Status.LOST_PRECISION, f"This is so for `{name}` in {dtype}.")
+
+
+def as_vector(data: Any, name: str) -> Values:
+    """`data` as one float per row, from a vector or a single column."""
+    values = as_floats(data, name)
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(
+            f"`{name}` must have shape (rows,), but has {values.shape}. "
+            "Pass one column, and use `jax.vmap` for a batch."
+        )
+    return values
+
+
+def as_matrix(data: Any, name: str) -> Values:
+    """`data` as floats of shape (rows, variables). A vector is one variable."""
+    values = as_floats(data, name)
+    if values.ndim not in (1, 2):
+        raise ValueError(
+            f"`{name}` must have shape (rows, variables), but has {values.shape}. "
+            "Use `jax.vmap` for a batch."
+        )
+    return values[:, None] if values.ndim == 1 else values
+
+
+def as_series(data: Any, name: str, dtype: Any = None, sequence: Values | None = None) -> Values:
+    """`data` as an evenly spaced series, ready for compiled code."""
+    values = as_vector(data, name)
+    check_time_index(data, name, sequence)
+    return narrow(values, name, dtype)
+
+
+def as_count(value: Any, name: str, minimum: int = 1, maximum: int | None = None) -> int:
+    """A whole-number setting that fixes a shape."""
+    if is_traced(value):
+        raise ValueError(f"`{name}` fixes a shape, so it must be static under `jit` and `vmap`.")
+    try:
+        count = operator.index(value)
+    except TypeError:
+        count = None
+    if count is None or isinstance(value, bool):
+        raise ValueError(f"`{name}` must be a whole number, but is {value!r}.")
+    if count < minimum:
+        raise ValueError(f"`{name}` must be at least {minimum}, but is {count}.")
+    if maximum is not None and count > maximum:
+        raise ValueError(f"`{name}` must be at most {maximum}, but is {count}.")
+    return count
+
+
+def as_positive(value: Any, name: str, dtype: Any = None) -> Values:
+    """A positive real setting as an array. Traced values are judged by `setting_status`."""
+    values = as_floats(value, name)
+    if isinstance(values, np.ndarray) and not np.all(np.isfinite(values) & (values > 0)):
+        raise ValueError(f"`{name}` must be positive and finite, but is {value}.")
+    return narrow(values, name, dtype)
+
+
+def as_probability(value: Any, name: str, dtype: Any = None) -> Values:
+    """A level from 0 to 1 as an array."""
+    values = as_floats(value, name)
+    if isinstance(values, np.ndarray) and not np.all((values >= 0) & (values <= 1)):
+        raise ValueError(f"`{name}` must lie between 0 and 1 (0.95, not 95), but is {value}.")
+    return narrow(values, name, dtype)
+
+
+def setting_status(*settings: Array) -> Int[Array, ""]:
+    """BAD_SETTING unless all the settings are positive and finite."""
+    return worst(*(flag(~(jnp.isfinite(s) & (s > 0)), Status.BAD_SETTING) for s in settings))
+
+
+def data_status(values: Array) -> Int[Array, ""]:
+    """The traced twin of the checks in `narrow` and `check_resolution`, column by column."""
+    finite = jnp.isfinite(values)
+    low = jnp.min(values, axis=0, where=finite, initial=jnp.inf)
+    high = jnp.max(values, axis=0, where=finite, initial=-jnp.inf)
+    step = jnp.finfo(values.dtype).eps * jnp.maximum(jnp.abs(low), jnp.abs(high))
+    coarse = (high > low) & (high - low < _MIN_SPAN_IN_EPSILONS * step)
+    return worst(
+        flag(jnp.isinf(values), Status.INFINITE_INPUT), flag(coarse, Status.LOST_PRECISION)
+    )
+
+
+def padded_length(length: int, minimum: int = 64, per_octave: int = 1) -> int:
+    """The next of a few standard lengths: `per_octave` of them between powers of two."""
+    step = max(1, (1 << max(length - 1, 1).bit_length() - 1) // per_octave)
+    return max(minimum, -(-length // step) * step)
+
+
+def pad_front(values: Values, length: int, fill: float = np.nan) -> Values:
+    """Lengthen axis 0 to `length` with missing rows in front, which change no result."""
+    if length == len(values):
+        return values
+    shape = (length - len(values), *values.shape[1:])
+    if isinstance(values, np.ndarray):
+        return np.concatenate([np.full(shape, fill, values.dtype), values])
+    return jnp.concatenate([jnp.full(shape, fill, values.dtype), values])

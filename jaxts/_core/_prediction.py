@@ -1,0 +1,143 @@
+"""Predictive distributions. Every forecaster and regressor returns one."""
+
+import abc
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import ndtr, ndtri
+from jaxtyping import Array, Float, Int
+
+from jaxts._core._inputs import as_floats, as_probability
+from jaxts._core._scaling import safe_sqrt
+
+
+class Prediction(eqx.Module):
+    """One marginal distribution per predicted value, Gaussian or not.
+
+    A prediction that comes out of `vmap` has the batch axes in front, and its methods still work.
+    """
+
+    mean: eqx.AbstractVar[Float[Array, "*shape"]]
+    std: eqx.AbstractVar[Float[Array, "*shape"]]
+    status: eqx.AbstractVar[Int[Array, "*batch"]]
+
+    def quantile(self, q: Any) -> Array:
+        """The value below which the share `q` falls. The axes of an array `q` come first."""
+        return _quantiles(self, as_probability(q, "q", self._dtype))
+
+    def cdf(self, x: Any) -> Array:
+        """The probability of a value at or below `x`, which broadcasts against `mean`."""
+        return _cdf(self, as_floats(x, "x").astype(self._dtype))
+
+    def interval(self, level: Any = 0.95) -> tuple[Array, Array]:
+        """The lower and upper end of the central interval that has probability `level`."""
+        return _interval(self, as_probability(level, "level", self._dtype))
+
+    @abc.abstractmethod
+    def widened(self, factor: Array) -> Self:
+        """The distribution stretched about its median, so intervals are `factor` times as wide."""
+
+    @abc.abstractmethod
+    def _quantile(self, q: Float[Array, ""]) -> Array: ...
+
+    @abc.abstractmethod
+    def _cdf(self, x: Array) -> Array: ...
+
+    @property
+    def _dtype(self) -> Any:
+        return jax.tree.leaves(self)[0].dtype
+
+
+@jax.jit
+def _quantiles(prediction: Prediction, q: Array) -> Array:
+    values = jax.vmap(prediction._quantile)(q.ravel())
+    return values.reshape(q.shape + values.shape[1:])
+
+
+@jax.jit
+def _interval(prediction: Prediction, level: Array) -> tuple[Array, Array]:
+    return _quantiles(prediction, (1 - level) / 2), _quantiles(prediction, (1 + level) / 2)
+
+
+@jax.jit
+def _cdf(prediction: Prediction, x: Array) -> Array:
+    with jax.numpy_rank_promotion("allow"):
+        return prediction._cdf(x)
+
+
+def _standard_score(x: Array, location: Array, scale: Array) -> Array:
+    """(x - location) / scale, where a scale of zero is a step at the location."""
+    point = (scale == 0) & ~jnp.isnan(x)
+    score = (x - location) / jnp.where(point, 1, scale)
+    return jnp.where(point, jnp.where(x >= location, jnp.inf, -jnp.inf), score)
+
+
+def _displaced(location: Array, scale: Array, score: Array) -> Array:
+    """location + scale * score, where a scale of zero outweighs an infinite score."""
+    return location + scale * jnp.where((scale == 0) & jnp.isinf(score), 0, score)
+
+
+class NormalPrediction(Prediction):
+    """Gaussian marginals. A `std` of zero marks a value that is known."""
+
+    mean: Float[Array, "*shape"]
+    std: Float[Array, "*shape"]
+    status: Int[Array, "*batch"]
+
+    def widened(self, factor: Array) -> "NormalPrediction":
+        return NormalPrediction(self.mean, self.std * factor, self.status)
+
+    def _quantile(self, q: Float[Array, ""]) -> Array:
+        return _displaced(self.mean, self.std, ndtri(q))
+
+    def _cdf(self, x: Array) -> Array:
+        return ndtr(_standard_score(x, self.mean, self.std))
+
+
+class JohnsonPrediction(Prediction):
+    """Skewed, heavy-tailed marginals from Johnson's SU family, with everything in closed form.
+
+    For a standard normal z the value is
+    median + scale (sinh(tail z + skew) - sinh(skew)) / (tail cosh(skew)).
+    It tends to a Gaussian as `tail` goes to 0; a `tail` of 0.6 is close to Student's t with five
+    degrees of freedom. A positive `skew` lengthens the upper tail.
+    """
+
+    median: Float[Array, "*shape"]
+    scale: Float[Array, "*shape"]
+    skew: Float[Array, "*shape"]
+    tail: Float[Array, "*shape"]
+    status: Int[Array, "*batch"]
+
+    @property
+    def mean(self) -> Array:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return _johnson_moments(self)[0]
+
+    @property
+    def std(self) -> Array:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return _johnson_moments(self)[1]
+
+    def widened(self, factor: Array) -> "JohnsonPrediction":
+        return eqx.tree_at(lambda p: p.scale, self, self.scale * factor)
+
+    def from_normal(self, z: Array) -> Array:
+        """The value that has the same rank as `z` has in the standard normal."""
+        stretched = jnp.sinh(self.tail * z + self.skew) - jnp.sinh(self.skew)
+        return _displaced(self.median, self.scale, stretched / (self.tail * jnp.cosh(self.skew)))
+
+    def _quantile(self, q: Float[Array, ""]) -> Array:
+        return self.from_normal(ndtri(q))
+
+    def _cdf(self, x: Array) -> Array:
+        score = _standard_score(x, self.median, self.scale)
+        stretched = score * self.tail * jnp.cosh(self.skew) + jnp.sinh(self.skew)
+        return ndtr((jnp.arcsinh(stretched) - self.skew) / self.tail)
+
+
+@jax.jit
+def _johnson_moments(p: JohnsonPrediction) -> tuple[Array, Array]:
+    mean = p.median + p.scale * jnp.tanh(p.skew) * jnp.expm1(p.tail**2 / 2) / p.tail
+    variance = jnp.expm1(p.tail**2) * (jnp.exp(p.tail**2) * jnp.cosh(2 * p.skew) + 1) / 2
+    return mean, p.scale * safe_sqrt(variance) / (p.tail * jnp.cosh(p.skew))

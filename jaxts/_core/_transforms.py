@@ -1,0 +1,50 @@
+"""How the library compiles, and how it skips work inside compiled code."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+from equinox.internal import unvmap_any
+from jaxtyping import Array, Bool
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`jax.jit` with keyword-only arguments static and products at the highest precision.
+
+    Accelerators otherwise round float32 products to two or three digits.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+
+    @functools.wraps(function)
+    def precise(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return cast(Callable[Arguments, Result], jax.jit(precise, static_argnames=static))
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any leaf is abstract, as it is under `jit`, `vmap` or `grad`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def choose(condition: Bool[Array, ""], if_true: Result, if_false: Result) -> Result:
+    """`jnp.where` over two pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def compute_if(needed: Bool[Array, ""], compute: Callable[[], Result], otherwise: Result) -> Result:
+    """`compute()` if `needed`, else `otherwise`.
+
+    Unlike `lax.cond`, it still skips the work under `vmap` when no batch member needs it.
+    """
+    return jax.lax.cond(
+        unvmap_any(needed), lambda: choose(needed, compute(), otherwise), lambda: otherwise
+    )
