@@ -71,7 +71,7 @@ def windows_ending_at(
 
 
 def interpolate(series: Float[Array, " rows"]) -> Float[Array, " rows"]:
-    """Fill gaps with straight lines, the ends with the nearest value, and an empty series with 0."""
+    """Fill gaps with straight lines, the ends with the nearest value, and no data with 0."""
     observed = ~jnp.isnan(series)
     rows = jnp.arange(len(series), dtype=jnp.int32)
     before = jax.lax.cummax(jnp.where(observed, rows, -1))
