@@ -1,0 +1,13 @@
+"""Choosing settings on held-out data."""
+
+from jaxts.selection._cross_validation import CrossValidation, cross_validate, rank_grid
+from jaxts.selection._folds import Folds, contiguous_folds, rolling_origin
+
+__all__ = [
+    "CrossValidation",
+    "Folds",
+    "contiguous_folds",
+    "cross_validate",
+    "rank_grid",
+    "rolling_origin",
+]

@@ -1,0 +1,103 @@
+"""Splitting ordered rows into training and held-out blocks."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from jaxts._core import (
+    Status,
+    Values,
+    as_count,
+    as_probability,
+    compiled,
+    flag,
+    is_traced,
+    report,
+    worst,
+)
+
+MAX_MASK_CELLS = 2**28
+
+
+class Folds(eqx.Module):
+    """Which rows each fold trains on and is tested on. A missing row is in neither."""
+
+    train: Bool[Array, "folds rows"]
+    test: Bool[Array, "folds rows"]
+    status: Int[Array, ""]
+
+
+def contiguous_folds(observed: Any, folds: int = 8, *, gap: Any = 0) -> Folds:
+    """Hold out each of `folds` consecutive blocks in turn, and train on the rest.
+
+    The blocks hold equal numbers of observed rows, the first ones one more where needed. This
+    uses the data best when the process is stationary.
+
+    Args:
+        observed: A boolean mask of the usable rows, or their number if all are.
+        folds: The number of blocks.
+        gap: How many rows, observed or not, are kept out of training on each side of a block.
+            Lag windows overlap, so use their length. It may be traced.
+    """
+    observed, folds, gap = _checked(observed, as_count(folds, "folds", 2), gap)
+    result = _split(observed, gap, np.float32(0), folds=folds, use_future=True)
+    return report(result, TOO_FEW_ROWS=_need(folds))
+
+
+def rolling_origin(observed: Any, folds: int = 8, *, gap: Any = 0, initial: Any = 0.5) -> Folds:
+    """Hold out each of `folds` consecutive blocks in turn, and train only on earlier rows.
+
+    The share `initial` of the observed rows comes before the first block. This is the honest
+    test under drift. The other arguments are those of `contiguous_folds`.
+    """
+    observed, folds, gap = _checked(observed, as_count(folds, "folds"), gap)
+    initial = as_probability(initial, "initial")
+    if initial.shape != ():
+        raise ValueError(f"`initial` must be one number, but has shape {initial.shape}.")
+    result = _split(observed, gap, initial, folds=folds, use_future=False)
+    return report(result, TOO_FEW_ROWS=_need(folds))
+
+
+def _need(folds: int) -> str:
+    return f"Each of the {folds} folds needs a row to test and, beyond `gap`, a row to train on."
+
+
+def _checked(observed: Any, folds: int, gap: Any) -> tuple[Values, int, Values]:
+    mask = jnp.asarray(observed) if is_traced(observed) else np.asarray(observed)
+    if mask.ndim != 0 and (mask.ndim != 1 or mask.dtype != bool):
+        raise ValueError(
+            "`observed` must be a boolean vector such as `~isnan(y)`, or a number of rows, "
+            f"but is {mask.dtype} with shape {mask.shape}."
+        )
+    rows = len(mask) if mask.ndim else as_count(observed, "observed", 0)
+    if rows * folds > MAX_MASK_CELLS:
+        raise ValueError(f"Rows times `folds` may be at most {MAX_MASK_CELLS:,}. Use fewer folds.")
+    gap = gap if is_traced(gap) else np.asarray(min(as_count(gap, "gap", 0), rows), np.int32)
+    return (mask if mask.ndim else np.ones(rows, bool)), folds, gap
+
+
+@compiled
+def _split(
+    observed: Values, gap: Values, initial: Values, *, folds: int, use_future: bool
+) -> Folds:
+    rank = jnp.cumsum(observed, dtype=jnp.int32)[None] - 1
+    count = jnp.sum(observed, dtype=jnp.int32)
+    skipped = jnp.round(initial * count.astype(initial.dtype)).astype(jnp.int32)
+    size, longer = jnp.divmod(count - skipped, folds)
+    block = jnp.arange(folds + 1, dtype=jnp.int32)[:, None]
+    edges = skipped + block * size + jnp.minimum(block, longer)
+    test = observed[None] & (rank >= edges[:-1]) & (rank < edges[1:])
+
+    row = jnp.arange(len(observed), dtype=jnp.int32)[None]
+    first = jnp.min(jnp.where(test, row, len(observed)), axis=1, initial=len(observed))[:, None]
+    last = jnp.max(jnp.where(test, row, -1), axis=1, initial=-1)[:, None]
+    steps = gap.astype(jnp.int32)
+    train = observed[None] & ((row < first - steps) | ((row > last + steps) & use_future))
+    status = worst(
+        flag(~(train.any(axis=1) & test.any(axis=1)), Status.TOO_FEW_ROWS),
+        flag((steps < 0) | ~((initial >= 0) & (initial <= 1)), Status.BAD_SETTING),
+    )
+    return Folds(train, test, status)
