@@ -1,5 +1,25 @@
 """JAX models for short, noisy, drifting time series with gaps."""
 
-from jaxts._core import Prediction, Status, StatusError, StatusWarning
+from jaxts import datasets
+from jaxts._core import (
+    JohnsonPrediction,
+    NormalPrediction,
+    Prediction,
+    Status,
+    StatusError,
+    StatusWarning,
+)
+from jaxts.storage import ModelFileError, load, save
 
-__all__ = ["Prediction", "Status", "StatusError", "StatusWarning"]
+__all__ = [
+    "JohnsonPrediction",
+    "ModelFileError",
+    "NormalPrediction",
+    "Prediction",
+    "Status",
+    "StatusError",
+    "StatusWarning",
+    "datasets",
+    "load",
+    "save",
+]
