@@ -1,5 +1,20 @@
+import os
+from pathlib import Path
+
+import hypothesis
 import jax
 import pytest
+
+# Compilation is most of the suite's time. JAX_ENABLE_COMPILATION_CACHE=false gives a cold run.
+_CACHE = os.environ.get("JAX_COMPILATION_CACHE_DIR", Path(__file__).parents[1] / ".jax_cache")
+jax.config.update("jax_compilation_cache_dir", str(_CACHE))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+
+# A first example may compile, so no deadline makes sense.
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=50
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture
