@@ -1,5 +1,6 @@
 """What every family shares: input checks, scaling, lag windows, status and predictions."""
 
+from jaxts._core._gaussian import Gaussian, condition
 from jaxts._core._inputs import (
     Values,
     as_count,
@@ -16,7 +17,12 @@ from jaxts._core._inputs import (
     padded_length,
     setting_status,
 )
-from jaxts._core._prediction import JohnsonPrediction, NormalPrediction, Prediction
+from jaxts._core._prediction import (
+    JohnsonPrediction,
+    LocationScalePrediction,
+    NormalPrediction,
+    Prediction,
+)
 from jaxts._core._scaling import Scaling, fit_scaling, masked_mean, safe_sqrt
 from jaxts._core._status import (
     Status,
@@ -41,10 +47,12 @@ from jaxts._core._windows import (
 )
 
 __all__ = [
-    "STORABLE_CLASSES",
+    "Gaussian",
     "JohnsonPrediction",
+    "LocationScalePrediction",
     "NormalPrediction",
     "Prediction",
+    "STORABLE_CLASSES",
     "Scaling",
     "Status",
     "StatusError",
@@ -63,6 +71,7 @@ __all__ = [
     "choose",
     "compiled",
     "compute_if",
+    "condition",
     "data_status",
     "fit_scaling",
     "flag",

@@ -1,6 +1,7 @@
 """Predictive distributions. Every forecaster and regressor returns one."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, Self
 
 import equinox as eqx
@@ -10,7 +11,7 @@ from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, Float, Int
 
 from jaxts._core._inputs import as_floats, as_probability
-from jaxts._core._scaling import safe_sqrt
+from jaxts._core._scaling import Scaling, safe_sqrt
 
 
 class Prediction(eqx.Module):
@@ -34,10 +35,6 @@ class Prediction(eqx.Module):
     def interval(self, level: Any = 0.95) -> tuple[Array, Array]:
         """The lower and upper end of the central interval that has probability `level`."""
         return _interval(self, as_probability(level, "level", self._dtype))
-
-    @abc.abstractmethod
-    def widened(self, factor: Array) -> Self:
-        """The distribution stretched about its median, so intervals are `factor` times as wide."""
 
     @abc.abstractmethod
     def _quantile(self, q: Float[Array, ""]) -> Array: ...
@@ -79,15 +76,35 @@ def _displaced(location: Array, scale: Array, score: Array) -> Array:
     return location + scale * jnp.where((scale == 0) & jnp.isinf(score), 0, score)
 
 
-class NormalPrediction(Prediction):
+class LocationScalePrediction(Prediction):
+    """A prediction whose first two fields are its median and a scale, which is 0 if it is known."""
+
+    def widened(self, factor: Array) -> Self:
+        """The distribution stretched about its median, so intervals are `factor` times as wide."""
+        return self._moved(lambda median, scale: (median, scale * factor))
+
+    def rescaled(self, scaling: Scaling) -> Self:
+        """From standard units to the data's."""
+        return self._moved(lambda median, scale: (scaling.restore(median), scale * scaling.scale))
+
+    def with_known(self, values: Array) -> Self:
+        """Certain of each of `values` that is not NaN."""
+        unknown = jnp.isnan(values)
+        return self._moved(
+            lambda median, scale: (jnp.where(unknown, median, values), jnp.where(unknown, scale, 0))
+        )
+
+    def _moved(self, move: Callable[[Array, Array], tuple[Array, Array]]) -> Self:
+        (median, scale, *others), structure = jax.tree.flatten(self)
+        return structure.unflatten([*move(median, scale), *others])
+
+
+class NormalPrediction(LocationScalePrediction):
     """Gaussian marginals. A `std` of zero marks a value that is known."""
 
     mean: Float[Array, "*shape"]
     std: Float[Array, "*shape"]
     status: Int[Array, "*batch"]
-
-    def widened(self, factor: Array) -> "NormalPrediction":
-        return NormalPrediction(self.mean, self.std * factor, self.status)
 
     def _quantile(self, q: Float[Array, ""]) -> Array:
         return _displaced(self.mean, self.std, ndtri(q))
@@ -96,7 +113,7 @@ class NormalPrediction(Prediction):
         return ndtr(_standard_score(x, self.mean, self.std))
 
 
-class JohnsonPrediction(Prediction):
+class JohnsonPrediction(LocationScalePrediction):
     """Skewed, heavy-tailed marginals from Johnson's SU family, with everything in closed form.
 
     For a standard normal z the value is
@@ -118,9 +135,6 @@ class JohnsonPrediction(Prediction):
     @property
     def std(self) -> Array:  # pyright: ignore[reportIncompatibleVariableOverride]
         return _johnson_moments(self)[1]
-
-    def widened(self, factor: Array) -> "JohnsonPrediction":
-        return eqx.tree_at(lambda p: p.scale, self, self.scale * factor)
 
     def from_normal(self, z: Array) -> Array:
         """The value that has the same rank as `z` has in the standard normal."""
