@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxts._core import as_matrix, as_positive, compiled, narrow, safe_sqrt, storable
+from jaxts._core import Values, as_matrix, as_positive, compiled, narrow, safe_sqrt, storable
 
 __all__ = ["Gaussian", "Kernel", "Linear", "Matern", "Product", "Sum"]
 
@@ -46,7 +46,7 @@ class Kernel(eqx.Module):
         z = x if z is None else as_matrix(z, "z")
         if x.shape[1] != z.shape[1]:
             raise ValueError(f"`x` has {x.shape[1]} inputs, but `z` has {z.shape[1]}.")
-        dtype = jnp.result_type(x.dtype, z.dtype)
+        dtype = np.result_type(x.dtype, z.dtype)
         if self.stationary and isinstance(x, np.ndarray) and isinstance(z, np.ndarray) and len(x):
             # Only differences matter, and narrowing would lose them beside a large offset.
             origin = np.nan_to_num(x[0], posinf=0, neginf=0)[None]
@@ -92,10 +92,10 @@ class Kernel(eqx.Module):
 class Gaussian(Kernel):
     """k = exp(-|x - x'|² / 2 width²), for very smooth functions."""
 
-    width: Float[Array, "*inputs"]
+    width: Float[Values, "*inputs"]
 
     def __init__(self, width: Any) -> None:
-        self.width = _as_width(width)
+        self.width = as_positive(width, "width")
 
     @property
     def level(self) -> float:
@@ -117,13 +117,13 @@ class Matern(Kernel):
     no, one and two derivatives.
     """
 
-    width: Float[Array, "*inputs"]
+    width: Float[Values, "*inputs"]
     smoothness: float = eqx.field(static=True)
 
     def __init__(self, width: Any, smoothness: float = 2.5) -> None:
         if not isinstance(smoothness, float | np.floating) or smoothness not in _MATERN_TERMS:
             raise ValueError(f"`smoothness` must be a static 0.5, 1.5 or 2.5, not {smoothness!r}.")
-        self.width = _as_width(width)
+        self.width = as_positive(width, "width")
         self.smoothness = float(smoothness)
 
     @property
@@ -146,10 +146,10 @@ class Linear(Kernel):
     The regressors measure x from the mean of their training inputs.
     """
 
-    width: Float[Array, "*inputs"]
+    width: Float[Values, "*inputs"]
 
     def __init__(self, width: Any = 1.0) -> None:
-        self.width = _as_width(width)
+        self.width = as_positive(width, "width")
 
     @property
     def level(self) -> float:
@@ -203,11 +203,7 @@ class Product(Kernel):
         return left * right + self.right.level * left + self.left.level * right
 
 
-def _as_width(width: Any) -> Any:
-    return as_positive(width, "width")
-
-
-def _squared_distances(x: Rows, z: Columns, width: Array, rough: bool) -> Gram:
+def _squared_distances(x: Rows, z: Columns, width: Values, rough: bool) -> Gram:
     x, z = x / width.reshape(1, -1), z / width.reshape(1, -1)
     if x.shape[1] <= _FEW_INPUTS:
         terms = [(a[:, None] - b[None]) ** 2 for a, b in zip(x.T, z.T, strict=True)]

@@ -35,6 +35,22 @@ def normalise(values: Float[Array, "basis rows"], weight: Float[Array, " rows"])
     return Basis(centred / spread[:, None], mean, spread)
 
 
+def triangular_factor(columns: Float[Array, "basis rows"]) -> Float[Array, "basis basis"]:
+    """The R of a QR factorisation, by modified Gram-Schmidt, which is as accurate for R.
+
+    Unlike LAPACK's, it has a gradient when columns are zero, and it does not wait on BLAS
+    threads at every column, which is a hundred times slower on a busy machine.
+    """
+
+    def eliminate(rest: Array, slot: Array) -> tuple[Array, Array]:
+        column = rest[slot]
+        direction = column * jax.lax.rsqrt(column @ column + 1e-14)
+        overlaps = jnp.where(jnp.arange(len(rest)) >= slot, rest @ direction, 0)
+        return rest - overlaps[:, None] * direction[None], overlaps
+
+    return jax.lax.scan(eliminate, columns, jnp.arange(len(columns)))[1]
+
+
 def choose_centres(
     table: Table, kernel: Kernel, slots: int, max_candidates: int
 ) -> tuple[Int[Array, " slots"], Bool[Array, " slots"]]:

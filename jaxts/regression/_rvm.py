@@ -19,7 +19,7 @@ from jaxts._core import (
     worst,
 )
 from jaxts.kernels import Gaussian, Kernel
-from jaxts.regression._basis import choose_centres, normalise
+from jaxts.regression._basis import choose_centres, normalise, triangular_factor
 from jaxts.regression._data import (
     MIN_NOISE,
     NEED_ROWS,
@@ -154,10 +154,7 @@ def _fit_kernel(table: Table, kernel: Kernel, slots: int, candidates: int) -> RV
     level = table.y @ table.weight
     target = (table.y - level) * safe_sqrt(table.weight)
 
-    # One QR reduces the rows to a small triangle. The tiny rows keep its gradient finite.
-    padding = 1e-6 * jnp.eye(slots + 1, dtype=target.dtype)
-    stacked = jnp.block([[basis.columns.T, target[:, None]], [padding]])
-    triangle = jnp.linalg.qr(stacked, mode="r")
+    triangle = triangular_factor(jnp.concatenate([basis.columns, target[None]]))
     posterior = _maximise_evidence(triangle, chosen, table.count)
 
     # Back from normalised columns and a standardised target to plain kernels and data units.
