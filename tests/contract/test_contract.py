@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from jax.extend.core import jaxprs_in_params
 
 import jaxts
 from tests.contract.row import all_rows
@@ -267,7 +266,8 @@ def largest_array(jaxpr, seen):
         return 0
     seen.add(id(jaxpr))
     sizes = [math.prod(getattr(v.aval, "shape", ())) for e in jaxpr.eqns for v in e.outvars]
-    inner = [largest_array(j, seen) for e in jaxpr.eqns for j in jaxprs_in_params(e.params)]
+    parameters = [p for e in jaxpr.eqns for p in jax.tree.leaves(e.params)]
+    inner = [largest_array(p, seen) for p in parameters if hasattr(p, "eqns")]
     return max([0, *sizes, *inner])
 
 
