@@ -96,8 +96,9 @@ def _worth_keeping(
 ) -> Bool[Array, " slots"]:
     """The leading slots that pay for themselves, or none if the target looks like noise."""
     size = jnp.arange(1, len(errors) + 1, dtype=errors.dtype)
-    deviance = count * jnp.log((errors + MIN_NOISE) / (total + MIN_NOISE))
-    deviance = jnp.where(size <= count / 2, deviance, jnp.inf)
+    # Each step is judged by the degrees of freedom that it leaves, or few rows would fit anything.
+    steps = jnp.diff(jnp.log(jnp.append(total, errors) + MIN_NOISE))
+    deviance = jnp.where(size <= count / 2, jnp.cumsum((count - 1 - size) * steps), jnp.inf)
     # The best of C columns of pure noise gains about 2 log C, and seldom 3 more.
     chance = 2 * jnp.log(jnp.maximum(jnp.sum(offered, dtype=errors.dtype), 1))
     signal = jnp.min(deviance + chance * size) < -3

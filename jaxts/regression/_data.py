@@ -13,6 +13,7 @@ from jaxts._core import (
     Status,
     Values,
     as_matrix,
+    as_positive,
     as_vector,
     check_resolution,
     data_status,
@@ -33,7 +34,7 @@ NEED_ROWS = f"A regression needs {MIN_ROWS} rows in which `y` and all of `x` are
 # As a share of the target's variance. It keeps noise-free fits well conditioned.
 MIN_NOISE = 1e-6
 # The widths tried when none is given, as multiples of `Table.typical_width`.
-WIDTH_FACTORS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
+_WIDTH_FACTORS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 
 
 class RawTable(eqx.Module):
@@ -88,6 +89,11 @@ class Table(eqx.Module):
         varying = jnp.maximum(jnp.sum(spread > 0, dtype=spread.dtype), 1)
         return jnp.where(spread > 0, spread * jnp.sqrt(varying), jnp.maximum(jnp.abs(origin), 1))
 
+    @property
+    def trial_widths(self) -> Float[Array, "widths inputs"]:
+        """The widths to choose from when none is given."""
+        return jnp.asarray(_WIDTH_FACTORS, self.x.dtype)[:, None] * self.typical_width[None]
+
 
 def as_table(x: Any, y: Any, sample_weight: Any = None) -> RawTable:
     """Check the arguments. Concrete inputs are centred before they are narrowed."""
@@ -100,10 +106,9 @@ def as_table(x: Any, y: Any, sample_weight: Any = None) -> RawTable:
     weight = _as_weight(sample_weight, len(y), dtype)
     shift = np.zeros(x.shape[1], dtype)
     if isinstance(x, np.ndarray) and len(x):
-        # The midrange, rounded to `dtype` so that the model can hold it exactly.
-        kept = narrow(x, "x", dtype)
-        shift = np.nan_to_num(np.fmin.reduce(kept) / 2 + np.fmax.reduce(kept) / 2)
-        shift = np.where(np.abs(shift) > np.fmax.reduce(kept) - shift, shift, 0).astype(dtype)
+        # The value nearest zero in each column's range, rounded so that the model can hold it.
+        rounded = narrow(x, "x", dtype)
+        shift = np.nan_to_num(np.clip(shift, np.fmin.reduce(rounded), np.fmax.reduce(rounded)))
         x = x - shift[None]
     check_resolution(x, "x", dtype)
     check_resolution(y, "y", dtype)
@@ -130,28 +135,29 @@ def prepare(raw: RawTable) -> Table:
     wanted = jnp.isfinite(y) & jnp.isfinite(weight) & (weight > 0)
     used = jnp.any(jnp.isfinite(x) & wanted[:, None], axis=0)
     observed = wanted & jnp.all(jnp.isfinite(x) | ~used[None], axis=1)
-    cells = observed[:, None] & used[None]
     count = jnp.sum(observed, dtype=y.dtype)
+    # Treating the target as one more column halves the code to compile.
+    columns = jnp.column_stack([x, y])
     status = worst(
-        data_status(x),
-        data_status(y),
+        data_status(columns),
         flag((weight < 0) | jnp.isinf(weight), Status.BAD_SETTING),
         flag(count < MIN_ROWS, Status.TOO_FEW_ROWS),
     )
 
-    inputs = fit_scaling(jnp.where(cells, x, jnp.nan))
-    origin = shift + inputs.offset
-    varies = jnp.any(cells & (x != inputs.offset[None]), axis=0)
-    target = fit_scaling(jnp.where(observed, y, jnp.nan))
+    cells = observed[:, None] & jnp.isfinite(columns)
+    scaling = fit_scaling(jnp.where(cells, columns, jnp.nan))
+    origin, target = shift + scaling.offset[:-1], Scaling(scaling.offset[-1], scaling.scale[-1])
+    # `origin` has been rounded, and predictions will subtract the rounded value.
+    centred = jnp.where(cells, columns - jnp.append(origin - shift, target.offset)[None], 0)
+    varies = jnp.any(cells & (columns != scaling.offset[None]), axis=0)
     weight = jnp.where(observed, weight, 0)
     total = jnp.where(count > 0, jnp.sum(weight), 1)
     return Table(
-        # `origin` has been rounded, and predictions will subtract the rounded value.
-        x=jnp.where(cells, x - (origin - shift)[None], 0),
-        y=jnp.where(observed, target.standardise(y), 0),
+        x=centred[:, :-1],
+        y=centred[:, -1] / target.scale,
         weight=weight / total,
         mean_weight=total / jnp.maximum(count, 1),
-        summary=Summary(origin, jnp.where(varies, inputs.scale, 0), used, target),
+        summary=Summary(origin, jnp.where(varies, scaling.scale, 0)[:-1], used, target),
         status=status,
     )
 
@@ -167,6 +173,16 @@ def as_kernel(width: Any, kernel: Any, raw: RawTable) -> Kernel | None:
     if not isinstance(kernel, Kernel):
         raise ValueError(f"`kernel` must be one of `jaxts.kernels`, but is {kernel!r}.")
     return kernel.checked(raw.x.shape[1], raw.x.dtype)
+
+
+def as_ridge(ridge: Any, raw: RawTable) -> Values | None:
+    """The ridge that the user asked for, if any."""
+    if ridge is None:
+        return None
+    checked = as_positive(ridge, "ridge", raw.x.dtype)
+    if checked.shape != ():
+        raise ValueError("`ridge` must be one number. Use `jax.vmap` for a sweep.")
+    return checked
 
 
 def vetted(settings: Any) -> tuple[Any, Int[Array, ""]]:

@@ -1,7 +1,8 @@
 """One `predict` for every regressor."""
 
 import abc
-from typing import Any
+import dataclasses
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -50,6 +51,15 @@ class Regressor(eqx.Module):
         self, x: Float[Array, "rows inputs"]
     ) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
         """The predictive mean and variance, for complete inputs measured from `origin`."""
+
+
+Model = TypeVar("Model", bound=Regressor)
+
+
+def judged(model: Model, *statuses: Array) -> Model:
+    """A newly fitted model with its final status, and NaN values if that is a failure."""
+    status = worst(model.status, non_finite(model), *statuses)
+    return void_if_failed(dataclasses.replace(model, status=status))
 
 
 def predict(model: Regressor, x: Any) -> NormalPrediction:

@@ -1,6 +1,5 @@
 """The relevance vector machine (Tipping, 2001), with fixed shapes."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -11,19 +10,15 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts._core import (
     as_count,
     compiled,
-    non_finite,
     report,
     safe_sqrt,
     storable,
-    void_if_failed,
-    worst,
 )
 from jaxts.kernels import Gaussian, Kernel
 from jaxts.regression._basis import choose_centres, normalise, triangular_factor
 from jaxts.regression._data import (
     MIN_NOISE,
     NEED_ROWS,
-    WIDTH_FACTORS,
     RawTable,
     Summary,
     Table,
@@ -32,7 +27,7 @@ from jaxts.regression._data import (
     prepare,
     vetted,
 )
-from jaxts.regression._predict import Regressor
+from jaxts.regression._predict import Regressor, judged
 
 MAX_BASIS = 512
 MAX_KERNEL_VALUES = 2**28
@@ -137,13 +132,12 @@ def _fit(raw: RawTable, kernel: Kernel | None, *, slots: int, candidates: int) -
     if kernel is not None:
         model = _fit_kernel(table, kernel, slots, candidates)
     else:
-        widths = jnp.stack([factor * table.typical_width for factor in WIDTH_FACTORS])
+        widths = table.trial_widths
         models = jax.lax.map(lambda w: _fit_kernel(table, Gaussian(w), slots, candidates), widths)
         size = jnp.sum(models.active, axis=1, dtype=widths.dtype)
         bic = table.count * jnp.log(models.noise_variance) + jnp.log(table.count) * size
         model = jax.tree.map(lambda leaf: leaf[jnp.nanargmin(bic)], models)
-    status = worst(table.status, settings, non_finite(model))
-    return void_if_failed(dataclasses.replace(model, status=status))
+    return judged(model, settings)
 
 
 def _fit_kernel(table: Table, kernel: Kernel, slots: int, candidates: int) -> RVM:
