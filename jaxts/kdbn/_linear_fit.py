@@ -1,0 +1,84 @@
+"""Fitting the linear network, and using it to fill the gaps in training windows."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxts._core import Gaussian, compute_if, condition, masked_mean
+from jaxts.kdbn._cells import allowed_parents
+from jaxts.kdbn._linear import LinearNetwork, from_nodes
+from jaxts.kdbn._windows import Windows
+
+_FILL_ROUNDS = 10
+_MIN_NOISE_STD = 1e-5
+POW=2
+
+def _ridge(x, y):
+    used = ~jnp.isnan(y); n = used.sum()
+    mx, my = masked_mean(x, used[:,None]), masked_mean(y, used)
+    r = jnp.linalg.qr(jnp.where(used[:,None], jnp.c_[x-mx, y-my], 0), mode="r")
+    u,s,vt = jnp.linalg.svd(r[:-1,:-1]); b = u.T@r[:-1,-1]
+    lam = 10**jnp.linspace(-8,4,49)[:,None]
+    f = lam/(s**2+lam)
+    q = (f*b**2).sum(1)+r[-1,-1]**2
+    i = jnp.argmin((n-1)*jnp.log(q+1e-20)-jnp.log(f).sum(1))
+    w = vt.T@(s/(s**2+lam[i])*b)
+    return w, my-mx@w, jnp.sqrt(q[i]/(n-1))
+
+def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -> LinearNetwork:
+    """Ridge regressions whose prior expects less of each older lag, up to `order` lags."""
+    size = windows.cells.shape[1] - channels
+    lag = jnp.ceil(jnp.arange(size, 0, -1, dtype=windows.cells.dtype) / channels)
+
+    def fit_node(channel: Array) -> tuple[Array, Array, Array]:
+        parents, cell = windows.regression(channel, size)
+        prior_std = jnp.where(allowed_parents(channel, order * channels, size, channels), lag**-POW, 0)
+        w, c, s = _ridge(parents * prior_std[None], cell - parents[:, -channels])
+        return (w * prior_std).at[-channels].add(1), c, jnp.maximum(s, _MIN_NOISE_STD)
+
+    nodes = jax.lax.map(fit_node, jnp.arange(channels, dtype=jnp.int32))
+    return from_nodes(*nodes, start=_typical_block(windows, size))
+
+
+def _typical_block(windows: Windows, size: int) -> Gaussian:
+    """The Gaussian with the mean and covariance of the blocks in the training data."""
+    blocks, used = windows.cells[:, -size:], windows.used[:, None]
+    mean = masked_mean(blocks, used)
+    count = jnp.maximum(jnp.sum(used, dtype=blocks.dtype), 1)
+    deviations = jnp.where(used, blocks - mean[None], 0) / jnp.sqrt(count)
+    jitter = 10 * _MIN_NOISE_STD * jnp.eye(size, dtype=blocks.dtype)
+    return Gaussian(mean, jnp.hstack([deviations.T, jitter])).compact()
+
+
+def fill_gaps(windows: Windows, order: Int[Array, ""], channels: int) -> Windows:
+    """Stochastic EM: alternately fit the linear network and draw each window's gaps from it.
+
+    Draws, unlike means, leave the noise level and the coefficients unbiased.
+    """
+
+    def refill(windows: Windows, _: None) -> tuple[Windows, None]:
+        prior = _typical_window(fit_linear_network(windows, order, channels), channels)
+
+        def draw(window: tuple[Array, Array]) -> Array:
+            posterior = condition(prior, window[0]).posterior
+            return posterior.mean + posterior.root @ window[1]
+
+        cells = jax.lax.map(draw, (windows.with_gaps, noise), batch_size=min(256, len(noise)))
+        return windows._replace(cells=cells), None
+
+    noise = windows.noise()
+    return compute_if(
+        windows.has_gaps((order + 1) * channels),
+        lambda: jax.lax.scan(refill, windows, length=_FILL_ROUNDS)[0],
+        windows,
+    )
+
+
+def _typical_window(network: LinearNetwork, channels: int) -> Gaussian:
+    """The network's distribution of one block and the row after it."""
+    block = network.advance(network.start)
+    after = network.advance(block)
+    size = len(block.mean)
+    mean = jnp.concatenate([block.mean, after.mean[:channels]])
+    root = jnp.vstack([jnp.pad(block.root, ((0, 0), (0, size))), after.root[:channels]])
+    return Gaussian(mean, root).compact()

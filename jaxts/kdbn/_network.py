@@ -1,0 +1,158 @@
+"""The kernel network, and inference over a history of any length."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxts._core import Gaussian, compute_if, storable
+from jaxts.kdbn._cells import per_cell, series_cells, within_memory
+from jaxts.kdbn._nodes import Node, in_one_window, repeated
+from jaxts.kdbn._smoothing import Link, no_link, smooth
+from jaxts.kdbn._stage_one import Block, infer_block, nearest_exemplar
+from jaxts.kdbn._stage_two import mean_path, propagate
+
+# A linearised variance this many times the series' own has stopped meaning anything.
+_TRUSTED_VARIANCE = 2.0
+# As a share of the training range.
+_RANGE_MARGIN = 0.25
+
+
+@storable("kdbn.KernelNetwork")
+class KernelNetwork(eqx.Module):
+    """A node for each cell of the first block, and one per channel for all later cells."""
+
+    initial: Node
+    """Lined up on the first block."""
+    shared: Node
+    """Each on the `size` cells before it."""
+    exemplars: Float[Array, "exemplars size"]
+    """Blocks of the training data, from which stage 1 starts."""
+    marginal_variance: Float[Array, " channels"]
+    limits: Float[Array, "2 channels"]
+    """The lowest and highest training values."""
+
+    @property
+    def size(self) -> int:
+        return self.exemplars.shape[-1]
+
+    @property
+    def channels(self) -> int:
+        return self.marginal_variance.shape[-1]
+
+    @property
+    def order(self) -> int:
+        return self.size // self.channels
+
+    def overshoot(self, cells: Float[Array, "*blocks size"]) -> Float[Array, ""]:
+        """How far the observed cells leave the training range: 1 is too far to trust a kernel."""
+        rows = cells.reshape(-1, self.channels)
+        low, high = self.limits[:1], self.limits[1:]
+        rows = jnp.where(jnp.isnan(rows), low, rows)
+        beyond = jnp.maximum(jnp.maximum(low - rows, rows - high), 0)
+        margin = _RANGE_MARGIN * (high - low) + jnp.sqrt(self.marginal_variance)[None] / 100
+        return jnp.max(beyond / margin)
+
+    def prior(self) -> Gaussian:
+        """The belief about a block when nothing is known."""
+        std = jnp.sqrt(per_cell(self.marginal_variance, self.size))
+        return Gaussian(jnp.zeros_like(std), jnp.diag(std))
+
+
+class Filtered(NamedTuple):
+    """What a history says about its last block."""
+
+    belief: Gaussian
+    informed: Bool[Array, ""]
+    """False if nothing was observed, or so long ago that the belief is no better than the prior."""
+    converged: Bool[Array, ""]
+
+
+def filter_history(
+    network: KernelNetwork, blocks: Float[Array, "blocks size"], exact: bool = False
+) -> Filtered:
+    """Stage 1, block after block."""
+    if len(blocks) == 1:
+        return _first_block(network, blocks[0], exact)
+    relevant = within_memory(blocks, network.order)
+    return _scan_blocks(network, blocks, relevant, exact, keep=False)[0]
+
+
+def smooth_history(
+    network: KernelNetwork, blocks: Float[Array, "blocks size"], exact: bool = False
+) -> tuple[Float[Array, " cells"], Float[Array, " cells"], Bool[Array, ""]]:
+    """Every cell's mean and variance given all the others, and whether stage 1 converged."""
+    states, links = _scan_blocks(network, blocks, jnp.ones(len(blocks), bool), exact, keep=True)[1]
+    mean, variance = smooth(states.belief, links)
+    marginal = per_cell(network.marginal_variance, blocks.size)
+    trust = jnp.minimum(1, _TRUSTED_VARIANCE * marginal / jnp.maximum(variance.ravel(), marginal))
+    return *_towards_prior(mean.ravel(), variance.ravel(), marginal, trust), states.converged.all()
+
+
+def predict(
+    network: KernelNetwork, state: Filtered, future: Float[Array, " cells"], exact: bool = False
+) -> tuple[Float[Array, " horizon"], Float[Array, " horizon"]]:
+    """Stage 2 for the series itself. It fades to the prior as the variance outgrows the prior's."""
+    moments = propagate(network.shared, state.belief, future, exact)
+    mean, variance = (series_cells(moment, network.channels) for moment in moments)
+    marginal = network.marginal_variance[-1]
+    trust = _TRUSTED_VARIANCE * marginal / jnp.maximum(jax.lax.cummax(variance), marginal)
+    trust = jnp.where(state.informed, jnp.minimum(1, trust), 0)
+    return _towards_prior(mean, variance, marginal, trust)
+
+
+def _towards_prior(
+    mean: Array, variance: Array, marginal: Array, trust: Array
+) -> tuple[Array, Array]:
+    capped = jnp.minimum(variance, _TRUSTED_VARIANCE * marginal)
+    return trust * mean, trust * capped + (1 - trust) * marginal
+
+
+def _first_block(network: KernelNetwork, values: Array, exact: bool) -> Filtered:
+    guess = nearest_exemplar(network.exemplars, values)
+    posterior = infer_block(Block(network.initial, values), guess, exact)
+    informed = jnp.any(~jnp.isnan(values))
+    return Filtered(posterior.belief, informed, posterior.converged | ~informed)
+
+
+def _next_block(
+    network: KernelNetwork, nodes: Node, previous: Gaussian, values: Array, exact: bool
+) -> tuple[Filtered, Link | None]:
+    block = Block(nodes, values, previous)
+    guesses = jnp.stack(
+        [
+            mean_path(network.shared, previous.mean, values),
+            nearest_exemplar(network.exemplars, values),
+        ]
+    )
+    energies = jax.vmap(lambda guess: block.energy(block.unknowns(guess)))(guesses)
+    seen = jnp.any(~jnp.isnan(values))
+    posterior = infer_block(block, guesses[jnp.where(seen, jnp.argmin(energies), 0)], exact)
+    variance = jnp.mean(series_cells(posterior.belief.variance, network.channels))
+    informed = seen | (variance < _TRUSTED_VARIANCE * network.marginal_variance[-1])
+    return Filtered(posterior.belief, informed, posterior.converged | ~seen), posterior.link
+
+
+def _scan_blocks(
+    network: KernelNetwork, blocks: Array, relevant: Array, exact: bool, keep: bool
+) -> tuple[Filtered, tuple[Filtered, Link]]:
+    later_nodes = in_one_window(repeated(network.shared, network.size))
+    nothing = Filtered(network.prior(), jnp.array(False), jnp.array(True)), no_link(network.prior())
+
+    def step(state: Filtered, inputs: tuple[Array, Array]) -> tuple:
+        values, relevant = inputs
+        # The initial nodes take over again whenever an outage has erased what came before.
+        restart = relevant & ~state.informed & jnp.any(~jnp.isnan(values))
+        result = compute_if(
+            restart, lambda: (_first_block(network, values, exact), nothing[1]), nothing
+        )
+        result = compute_if(
+            state.informed,
+            lambda: _next_block(network, later_nodes, state.belief, values, exact),
+            result,
+        )
+        return result[0], result if keep else None
+
+    return jax.lax.scan(step, nothing[0], (blocks, relevant))

@@ -1,0 +1,125 @@
+"""The kernel nodes: cell | parents ~ N(mean(parents), variance(parents)).
+
+Cells are measured in kernel widths here, so k(u, c) = exp(-|u - c|² / 2).
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxts._core import storable
+from jaxts.kdbn._cells import banded, per_cell
+from jaxts.regression import rvm_variance
+
+# The noise may vary 400-fold in variance either way, and cannot overflow.
+MAX_LOG_NOISE = 6.0
+
+
+class Linearisation(NamedTuple):
+    """Near some parents u₀, cell ~ N(mean + slope @ (u - u₀), variance)."""
+
+    mean: Float[Array, "*nodes"]
+    slope: Float[Array, "*nodes window"]
+    variance: Float[Array, "*nodes"]
+
+
+@storable("kdbn.Node")
+class Node(eqx.Module):
+    """One cell's distribution given a window of cells. Several stack along a leading axis.
+
+    The mean is an RVM on the first centres. The log of the noise variance is a second expansion
+    on the remaining ones, of which there are none if the noise is constant. The fields from
+    `weights` to `reach` are those of `regression.RVM`.
+    """
+
+    parents: Float[Array, " window"]
+    """1 for a parent, 0 for any other cell."""
+    centres: Float[Array, "basis+noise_basis window"]
+    half_norms: Float[Array, " basis+noise_basis"]
+    weights: Float[Array, " basis"]
+    bias: Float[Array, ""]
+    active: Bool[Array, " basis"]
+    uncertainty: Float[Array, "basis+1 basis+1"]
+    noise_variance: Float[Array, ""]
+    prior_variance: Float[Array, ""]
+    reach: Float[Array, ""]
+    noise_weights: Float[Array, " noise_basis"]
+    noise_bias: Float[Array, ""]
+
+    @property
+    def varying_noise(self) -> bool:
+        return self.noise_weights.shape[-1] > 0
+
+    def features(self, window: Float[Array, " window"]) -> Float[Array, " features"]:
+        # Expanding the square turns a batch of distances into one matrix product.
+        return jnp.exp(self.centres @ window - self.parents @ window**2 / 2 - self.half_norms)
+
+    def mean(self, features: Float[Array, " features"]) -> Float[Array, ""]:
+        return self.bias + jnp.sum(self.weights * features[: len(self.weights)])
+
+    def log_noise(self, features: Float[Array, " features"]) -> Float[Array, ""]:
+        """The log of the factor by which the noise variance here exceeds `noise_variance`."""
+        value = self.noise_bias + jnp.sum(self.noise_weights * features[len(self.weights) :])
+        return jnp.clip(value, -MAX_LOG_NOISE, MAX_LOG_NOISE)
+
+    def variance(self, features: Float[Array, " features"]) -> Float[Array, ""]:
+        """Noise, uncertainty about the weights, and doubt far from the training data."""
+        variance = rvm_variance(self, features[: len(self.weights)])
+        if not self.varying_noise:
+            return variance
+        return variance + self.noise_variance * jnp.expm1(self.log_noise(features))
+
+    def slope(self, features: Array, window: Array) -> Float[Array, " window"]:
+        """The gradient of the mean."""
+        basis = len(self.weights)
+        return self._gradient(self.weights * features[:basis], self.centres[:basis], window)
+
+    def log_noise_slope(self, features: Array, window: Array) -> Float[Array, " window"]:
+        basis = len(self.weights)
+        return self._gradient(self.noise_weights * features[basis:], self.centres[basis:], window)
+
+    def linearise(self, window: Float[Array, " window"]) -> Linearisation:
+        features = self.features(window)
+        return Linearisation(
+            self.mean(features), self.slope(features, window), self.variance(features)
+        )
+
+    def _gradient(self, terms: Array, centres: Array, window: Array) -> Array:
+        return terms @ centres - jnp.sum(terms) * self.parents * window
+
+
+def conditionals(nodes: Node, window: Float[Array, " window"]) -> tuple[Array, Array]:
+    """The mean and variance of each of the stacked `nodes`, all on the same window."""
+
+    def moments(node: Node) -> tuple[Array, Array]:
+        features = node.features(window)
+        return node.mean(features), node.variance(features)
+
+    return jax.vmap(moments)(nodes)
+
+
+def log_density(nodes: Node, window: Float[Array, " window"]) -> Float[Array, " nodes"]:
+    """The log density of each of the window's last cells under its node."""
+    mean, variance = conditionals(nodes, window)
+    return -((window[-len(mean) :] - mean) ** 2 / variance + jnp.log(2 * jnp.pi * variance)) / 2
+
+
+def in_one_window(nodes: Node, skip: int = 0) -> Node:
+    """Line up consecutive cells' nodes, each on the cells before it, on one common window.
+
+    The window's first `skip` cells, which must be nobody's parents, are left out.
+    """
+    return dataclasses.replace(
+        nodes,
+        parents=banded(nodes.parents)[:, skip:],
+        centres=jax.vmap(banded, 1, 1)(nodes.centres)[..., skip:],
+    )
+
+
+def repeated(nodes: Node, cells: int) -> Node:
+    """One node per channel, repeated over `cells` cells."""
+    return jax.tree.map(lambda leaf: per_cell(leaf, cells), nodes)
