@@ -16,6 +16,7 @@ from jaxts._core._inputs import (
     pad_front,
     padded_length,
     setting_status,
+    take_rows,
 )
 from jaxts._core._prediction import (
     JohnsonPrediction,
@@ -47,12 +48,12 @@ from jaxts._core._windows import (
 )
 
 __all__ = [
+    "STORABLE_CLASSES",
     "Gaussian",
     "JohnsonPrediction",
     "LocationScalePrediction",
     "NormalPrediction",
     "Prediction",
-    "STORABLE_CLASSES",
     "Scaling",
     "Status",
     "StatusError",
@@ -89,6 +90,7 @@ __all__ = [
     "setting_status",
     "spread_rows",
     "storable",
+    "take_rows",
     "void_if_failed",
     "windows_ending_at",
     "worst",

@@ -191,3 +191,14 @@ def pad_front(values: Values, length: int, fill: float = np.nan) -> Values:
     if isinstance(values, np.ndarray):
         return np.concatenate([np.full(shape, fill, values.dtype), values])
     return jnp.concatenate([jnp.full(shape, fill, values.dtype), values])
+
+
+def take_rows(result: Any, rows: slice) -> Any:
+    """Undo padding in a pytree. On the host, since slicing in JAX compiles for every length."""
+
+    def cut(leaf: Array) -> Array:
+        if leaf.ndim == 0:
+            return leaf
+        return leaf[rows] if is_traced(leaf) else jax.device_put(np.asarray(leaf)[rows])
+
+    return jax.tree.map(cut, result)

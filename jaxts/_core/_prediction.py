@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxts._core._inputs import as_floats, as_probability
 from jaxts._core._scaling import Scaling, safe_sqrt
+from jaxts._core._storable import storable
 
 
 class Prediction(eqx.Module):
@@ -99,6 +100,7 @@ class LocationScalePrediction(Prediction):
         return structure.unflatten([*move(median, scale), *others])
 
 
+@storable("NormalPrediction")
 class NormalPrediction(LocationScalePrediction):
     """Gaussian marginals. A `std` of zero marks a value that is known."""
 
@@ -113,6 +115,7 @@ class NormalPrediction(LocationScalePrediction):
         return ndtr(_standard_score(x, self.mean, self.std))
 
 
+@storable("JohnsonPrediction")
 class JohnsonPrediction(LocationScalePrediction):
     """Skewed, heavy-tailed marginals from Johnson's SU family, with everything in closed form.
 

@@ -29,13 +29,13 @@ from jaxts.kdbn._cells import series_cells
 from jaxts.kdbn._data import MAX_HORIZON, Training, as_training, standardise
 from jaxts.kdbn._default import DefaultModel
 from jaxts.kdbn._linear import LinearNetwork
-from jaxts.kdbn._linear_fit import fill_gaps, fit_linear_network
+from jaxts.kdbn._linear_fit import fit_linear_network, training_windows
 from jaxts.kdbn._network import KernelNetwork
 from jaxts.kdbn._network_fit import Layout, fit_network, fit_shared
 from jaxts.kdbn._seasons import CONTEXT, find_periods
 from jaxts.kdbn._signals import Experts, Signals, read_signals
 from jaxts.kdbn._stage_two import mean_path
-from jaxts.kdbn._windows import Windows, cut_windows
+from jaxts.kdbn._windows import Windows
 from jaxts.selection import Folds, contiguous_folds, cross_validate
 
 _MAX_ORDER = 24
@@ -94,9 +94,7 @@ def _fit(table: Values, sequence: Values, *, horizon: int) -> DefaultModel:
     data, channels = standardise(table, sequence), table.shape[1]
     max_order = min(_MAX_ORDER, _MAX_LINEAR_CELLS // channels)
     order = _affordable_order(data, max_order)
-    last, used = spread_rows(data.has_past(order), _LINEAR_WINDOWS)
-    windows = cut_windows(data.table, data.sequence, last, used, max_order)
-    windows = fill_gaps(windows, order, channels)
+    windows, last = training_windows(data, order, max_order, _LINEAR_WINDOWS)
     linear = fit_linear_network(windows, order, channels)
     actual = windows_ending_at(data.table, data.sequence, last, horizon, lead=horizon - 1)
     kernel = _fit_kernel(windows, actual[:, :_SELECTION_STEPS, -1], linear, order)
@@ -124,8 +122,10 @@ def _fit(table: Values, sequence: Values, *, horizon: int) -> DefaultModel:
 
     folds = [_folds(w, order) for w in (windows, kernel.windows)]
     folds = [dataclasses.replace(f, status=jnp.zeros(_FOLDS, jnp.int32)) for f in folds]
-    held_out = jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), jax.lax.map(hold_out, tuple(folds)))
-    count = jnp.sum(used)
+    held_out = jax.tree.map(
+        lambda a: jax.lax.collapse(a, 0, 2), jax.lax.map(hold_out, tuple(folds))
+    )
+    count = jnp.sum(windows.used)
     status = worst(
         data.status,
         flag(count < _MIN_WINDOWS, Status.TOO_FEW_ROWS),

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any, Literal, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -21,6 +20,7 @@ from jaxts._core import (
     pad_front,
     padded_length,
     report,
+    take_rows,
     void_if_failed,
     worst,
 )
@@ -90,7 +90,7 @@ def impute(
     if is_traced(table, model):
         return _impute(model, table, method=method)
     padded = _impute(model, pad_front(table, padded_length(rows, 256)), method=method)
-    return report(last_rows(padded, rows))
+    return report(take_rows(padded, slice(-rows, None)))
 
 
 def sample(
@@ -113,18 +113,6 @@ def sample(
     cells = future.size + model.max_order * future.shape[1]
     count = as_count(num_samples, "num_samples", maximum=MAX_SAMPLED_CELLS // cells)
     return report(_sample(key, model, past, future, num_samples=count))
-
-
-def last_rows(result: Any, rows: int) -> Any:
-    """Undo front padding. On the host, because slicing in JAX compiles once for every length."""
-
-    def cut(leaf: Array) -> Array:
-        if leaf.ndim == 0:
-            return leaf
-        start = len(leaf) - rows
-        return leaf[start:] if is_traced(leaf) else jax.device_put(np.asarray(leaf)[start:])
-
-    return jax.tree.map(cut, result)
 
 
 def as_table(model: Model, series: Any, inputs: Any, name: str) -> Values:
@@ -201,7 +189,9 @@ def standardised(model: Model, *tables: Values) -> tuple[list[Array], Int[Array,
     return [model.scaling.standardise(jnp.asarray(table)) for table in tables], status
 
 
-def finished(model: Model, prediction: LocationScalePrediction, status: Array) -> LocationScalePrediction:
+def finished(
+    model: Model, prediction: LocationScalePrediction, status: Array
+) -> LocationScalePrediction:
     """A prediction in the model's units brought to the data's, and judged."""
     prediction = prediction.rescaled(of_series(model.scaling))
     status = worst(status, prediction.status, non_finite(prediction))
@@ -209,7 +199,9 @@ def finished(model: Model, prediction: LocationScalePrediction, status: Array) -
 
 
 @compiled
-def forecast_checked(model: Model, past: Values, future: Values, *, method: Method) -> LocationScalePrediction:
+def forecast_checked(
+    model: Model, past: Values, future: Values, *, method: Method
+) -> LocationScalePrediction:
     (past, future), status = standardised(model, past, future)
     if not model.num_inputs:
         future = jnp.full_like(future, jnp.nan)  # A constant, so the compiler can drop it.

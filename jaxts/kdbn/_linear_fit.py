@@ -2,28 +2,33 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
-from jaxts._core import Gaussian, compute_if, condition, masked_mean
+from jaxts._core import Gaussian, compute_if, condition, masked_mean, spread_rows
 from jaxts.kdbn._cells import allowed_parents
+from jaxts.kdbn._data import Training
 from jaxts.kdbn._linear import LinearNetwork, from_nodes
-from jaxts.kdbn._windows import Windows
+from jaxts.kdbn._windows import Windows, cut_windows
 
 _FILL_ROUNDS = 10
 _MIN_NOISE_STD = 1e-5
-POW=2
+POW = 2
+
 
 def _ridge(x, y):
-    used = ~jnp.isnan(y); n = used.sum()
-    mx, my = masked_mean(x, used[:,None]), masked_mean(y, used)
-    r = jnp.linalg.qr(jnp.where(used[:,None], jnp.c_[x-mx, y-my], 0), mode="r")
-    u,s,vt = jnp.linalg.svd(r[:-1,:-1]); b = u.T@r[:-1,-1]
-    lam = 10**jnp.linspace(-8,4,49)[:,None]
-    f = lam/(s**2+lam)
-    q = (f*b**2).sum(1)+r[-1,-1]**2
-    i = jnp.argmin((n-1)*jnp.log(q+1e-20)-jnp.log(f).sum(1))
-    w = vt.T@(s/(s**2+lam[i])*b)
-    return w, my-mx@w, jnp.sqrt(q[i]/(n-1))
+    used = ~jnp.isnan(y)
+    n = used.sum()
+    mx, my = masked_mean(x, used[:, None]), masked_mean(y, used)
+    r = jnp.linalg.qr(jnp.where(used[:, None], jnp.c_[x - mx, y - my], 0), mode="r")
+    u, s, vt = jnp.linalg.svd(r[:-1, :-1])
+    b = u.T @ r[:-1, -1]
+    lam = 10 ** jnp.linspace(-8, 4, 49)[:, None]
+    f = lam / (s**2 + lam)
+    q = (f * b**2).sum(1) + r[-1, -1] ** 2
+    i = jnp.argmin((n - 1) * jnp.log(q + 1e-20) - jnp.log(f).sum(1))
+    w = vt.T @ (s / (s**2 + lam[i]) * b)
+    return w, my - mx @ w, jnp.sqrt(q[i] / (n - 1))
+
 
 def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -> LinearNetwork:
     """Ridge regressions whose prior expects less of each older lag, up to `order` lags."""
@@ -32,7 +37,9 @@ def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -
 
     def fit_node(channel: Array) -> tuple[Array, Array, Array]:
         parents, cell = windows.regression(channel, size)
-        prior_std = jnp.where(allowed_parents(channel, order * channels, size, channels), lag**-POW, 0)
+        prior_std = jnp.where(
+            allowed_parents(channel, order * channels, size, channels), lag**-POW, 0
+        )
         w, c, s = _ridge(parents * prior_std[None], cell - parents[:, -channels])
         return (w * prior_std).at[-channels].add(1), c, jnp.maximum(s, _MIN_NOISE_STD)
 
@@ -50,7 +57,7 @@ def _typical_block(windows: Windows, size: int) -> Gaussian:
     return Gaussian(mean, jnp.hstack([deviations.T, jitter])).compact()
 
 
-def fill_gaps(windows: Windows, order: Int[Array, ""], channels: int) -> Windows:
+def _fill_gaps(windows: Windows, order: Int[Array, ""], channels: int) -> Windows:
     """Stochastic EM: alternately fit the linear network and draw each window's gaps from it.
 
     Draws, unlike means, leave the noise level and the coefficients unbiased.
@@ -82,3 +89,12 @@ def _typical_window(network: LinearNetwork, channels: int) -> Gaussian:
     mean = jnp.concatenate([block.mean, after.mean[:channels]])
     root = jnp.vstack([jnp.pad(block.root, ((0, 0), (0, size))), after.root[:channels]])
     return Gaussian(mean, root).compact()
+
+
+def training_windows(
+    data: Training, order: Array, max_order: int, limit: int
+) -> tuple[Windows, Int[Array, " windows"]]:
+    """Up to `limit` windows with `order` rows of past and their gaps drawn, and their last rows."""
+    last, used = spread_rows(data.has_past(order), limit)
+    windows = cut_windows(data.table, data.sequence, last, used, max_order)
+    return _fill_gaps(windows, order, data.table.shape[1]), last

@@ -43,7 +43,9 @@ class Model(eqx.Module):
     ) -> LocationScalePrediction: ...
 
     @abc.abstractmethod
-    def impute_table(self, table: Float[Array, "rows channels"], method: Method) -> LocationScalePrediction: ...
+    def impute_table(
+        self, table: Float[Array, "rows channels"], method: Method
+    ) -> LocationScalePrediction: ...
 
     @abc.abstractmethod
     def sample_table(

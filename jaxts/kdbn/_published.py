@@ -22,20 +22,18 @@ from jaxts._core import (
     report,
     safe_sqrt,
     setting_status,
-    spread_rows,
     storable,
     void_if_failed,
     worst,
 )
 from jaxts.kdbn import _network
 from jaxts.kdbn._cells import past_blocks, series_cells
-from jaxts.kdbn._data import Training, as_training, standardise
-from jaxts.kdbn._linear_fit import fill_gaps
+from jaxts.kdbn._data import as_training, standardise
+from jaxts.kdbn._linear_fit import training_windows
 from jaxts.kdbn._model import Method, Model
 from jaxts.kdbn._network import KernelNetwork
 from jaxts.kdbn._network_fit import Layout, fit_network
 from jaxts.kdbn._stage_two import sample_path
-from jaxts.kdbn._windows import Windows, cut_windows
 
 MAX_CELLS = 256
 MAX_WINDOWS = 2**16
@@ -172,13 +170,6 @@ def as_order(order: Any, max_order: int | None, channels: int) -> tuple[Values, 
     return order.astype(np.int32), bound
 
 
-def training_windows(data: Training, order: Array, max_order: int, limit: int) -> Windows:
-    """At most `limit` windows with `order` rows of past, their gaps drawn from a linear model."""
-    last, used = spread_rows(data.has_past(order), limit)
-    windows = cut_windows(data.table, data.sequence, last, used, max_order)
-    return fill_gaps(windows, order, data.table.shape[1])
-
-
 @compiled
 def _fit(
     table: Values,
@@ -198,7 +189,7 @@ def _fit(
     lags = jnp.clip(order, 1, max_order)
     spread = data.scaling.scale[-1]
     relative_width = jnp.where(settings == Status.OK, width, spread) / spread
-    windows = training_windows(data, lags, max_order, limit)
+    windows = training_windows(data, lags, max_order, limit)[0]
     model = PublishedModel(
         network=fit_network(windows, lags, relative_width, layout)[0],
         order=lags,

@@ -78,7 +78,9 @@ def _advance_linearised(shared: Node, belief: Gaussian, known: Array) -> Gaussia
     windows = jnp.stack([line[i : i + size] for i in range(cells)])
     by_channel = windows.reshape(-1, len(shared.bias), size)
     lines = jax.vmap(lambda row: jax.vmap(Node.linearise)(shared, row))(by_channel)
-    lines = _given(known, Linearisation(path, lines.slope.reshape(cells, size), lines.variance.ravel()))
+    lines = _given(
+        known, Linearisation(path, lines.slope.reshape(cells, size), lines.variance.ravel())
+    )
     ahead = _joint(belief, lines)
     if not shared.varying_noise:
         return ahead
