@@ -1,0 +1,64 @@
+from jaxts import baselines
+from tests.contract.row import Row, Setting, example_series
+
+DATA = {"train": {"series": example_series(150)}, "query": {"history": example_series(20, seed=1)}}
+
+
+def forecast(key, model, history):
+    return baselines.forecast(key, model, history, 3)
+
+
+def mlp_row(method, num_steps, **tolerances):
+    def fit(key, series, prior_scale):
+        return baselines.fit_mlp(
+            key,
+            series,
+            order=6,
+            hidden=3,
+            method=method,
+            num_steps=num_steps,
+            prior_scale=prior_scale,
+        )
+
+    return Row(
+        f"baselines.fit_mlp.{method}",
+        fit=fit,
+        predict=forecast,
+        **DATA,
+        settings={"prior_scale": Setting(1.0)},
+        smooth_in=["history"],
+        # Each precision draws other random numbers.
+        sampling_tolerance=0.15,
+        strict_promotion=False,
+        oversized=lambda: baselines.fit_mlp(None, DATA["train"]["series"], hidden=10**6),
+        **tolerances,
+    )
+
+
+ROWS = [
+    Row(
+        "baselines.fit_nearest",
+        fit=lambda key, series: baselines.fit_nearest(series, order=12),
+        predict=lambda key, model, window: baselines.impute_nearest(model, window),
+        train=DATA["train"],
+        query={"window": DATA["query"]["history"]},
+    ),
+    Row(
+        "baselines.fit_esn",
+        fit=lambda key, **arguments: baselines.fit_esn(
+            key, order=8, units=10, num_members=4, **arguments
+        ),
+        predict=forecast,
+        **DATA,
+        settings={
+            "radius": Setting(0.9),
+            "leak": Setting(0.5),
+            "input_scale": Setting(0.3),
+            "ridge": Setting(1e-3),
+        },
+        oversized=lambda: baselines.fit_esn(None, DATA["train"]["series"], units=10**6),
+    ),
+    mlp_row("svi", 600),
+    # Hamiltonian paths amplify rounding, so runs agree only as two samples do.
+    mlp_row("nuts", 100, tolerance=0.15, tolerance64=0.15),
+]
