@@ -1,6 +1,6 @@
 """JAX models for short, noisy, drifting time series with gaps."""
 
-from jaxts import datasets
+from jaxts import baselines, datasets, frames, kdbn, kernels, metrics, plot, regression, selection
 from jaxts._core import (
     JohnsonPrediction,
     NormalPrediction,
@@ -19,7 +19,15 @@ __all__ = [
     "Status",
     "StatusError",
     "StatusWarning",
+    "baselines",
     "datasets",
+    "frames",
+    "kdbn",
+    "kernels",
     "load",
+    "metrics",
+    "plot",
+    "regression",
     "save",
+    "selection",
 ]
