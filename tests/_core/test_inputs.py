@@ -1,0 +1,121 @@
+import decimal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxts import _core as core
+from jaxts._core import Status, StatusError
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [1, None, 3],
+        [[1], [np.nan], [3]],
+        [True, pd.NA, decimal.Decimal(3)],
+        np.ma.masked_equal([1, 2, 3], 2),
+        np.array([1, np.nan, 3], np.float16),
+        jnp.array([1, np.nan, 3], jnp.bfloat16),
+        pd.Series([1, None, 3], dtype="Int64"),
+        pl.Series([1, None, 3]),
+    ],
+)
+def test_every_kind_of_gap_becomes_nan(data):
+    series = core.as_series(data, "series")
+    np.testing.assert_array_equal(series, np.array([1, np.nan, 3], np.float32), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("convert", "data", "cause"),
+    [
+        (core.as_series, [1, "n/a"], "text in row 1"),
+        (core.as_series, [1j], "real numbers"),
+        (core.as_series, np.array(["2020"], "datetime64[Y]"), "real numbers"),
+        (core.as_series, [[1], [1, 2]], "unequal length"),
+        (core.as_series, np.ones((3, 2)), "one column"),
+        (core.as_series, [0, -np.inf], "-inf in row 1"),
+        (core.as_series, [1e300], "inf in float32"),
+        (core.as_matrix, np.ones((2, 2, 2)), "rows, variables"),
+        (core.as_count, 2.0, "whole number"),
+        (core.as_count, True, "whole number"),
+        (core.as_count, 0, "at least 1"),
+        (lambda value, name: core.as_count(value, name, maximum=3), 4, "at most 3"),
+        (lambda value, name: jax.jit(lambda v: core.as_count(v, name))(value), 4, "static"),
+        (core.as_positive, [1, 0], "positive"),
+        (core.as_probability, np.nan, "between 0 and 1"),
+    ],
+)
+def test_bad_input_names_the_argument_and_the_cause(convert, data, cause):
+    with pytest.raises(ValueError, match=f"`thing`.*{cause}"):
+        convert(data, "thing")
+
+
+@pytest.mark.parametrize(("offset", "lost"), [(0, False), (1e4, False), (1e6, True)])
+def test_plain_and_traced_checks_of_resolution_agree(offset, lost):
+    values = offset + np.array([0, 1, np.nan])
+    assert core.data_status(jnp.asarray(values)) == (Status.LOST_PRECISION if lost else Status.OK)
+    if lost:
+        with pytest.raises(StatusError, match="offset"):
+            core.check_resolution(values, "x")
+    else:
+        core.check_resolution(values, "x")
+
+
+def test_traced_values_get_a_status():
+    assert core.data_status(jnp.full(3, 1e9)) == Status.OK
+    assert core.data_status(jnp.array([1, np.inf])) == Status.INFINITE_INPUT
+    assert core.setting_status(jnp.ones(2)) == Status.OK
+    assert core.setting_status(jnp.ones(2), jnp.array(np.nan)) == Status.BAD_SETTING
+
+
+@given(st.integers(0, 10**7), st.sampled_from([1, 4]))
+def test_padding_is_modest_and_stable(length, per_octave):
+    padded = core.padded_length(length, per_octave=per_octave)
+    assert length <= padded <= max(64, length * (1 + 1 / per_octave))
+    assert core.padded_length(padded, per_octave=per_octave) == padded
+
+
+@pytest.mark.parametrize("library", [np, jnp])
+def test_padding_goes_in_front(library):
+    np.testing.assert_array_equal(core.pad_front(library.ones((1, 2)), 2), [[np.nan] * 2, [1, 1]])
+
+
+DAYS = pd.date_range("2021-03-25", periods=6, tz="Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        DAYS[[0, 1, 2, 3, 4, 5]],
+        pd.Index(DAYS.date),
+        pd.period_range("2020-01", periods=6, freq="M"),
+        pd.bdate_range("2024-01-04", periods=6)[[0, 1, 2, 3, 4, 5]],
+        pd.Index([5, 1, 9, 2, 2, 0]),
+    ],
+)
+def test_a_regular_or_timeless_index_passes(index):
+    core.check_time_index(pd.Series(0.0, index), "series")
+
+
+@pytest.mark.parametrize(
+    ("index", "cause"),
+    [
+        (DAYS.delete(2), "uneven"),
+        (DAYS[::-1], "not sorted"),
+        (DAYS[[0, 1, 1]], "repeats"),
+        (DAYS.insert(1, pd.NaT), "missing"),
+    ],
+)
+def test_an_irregular_index_points_to_the_grid(index, cause):
+    with pytest.raises(ValueError, match=f"{cause}.*to_grid"):
+        core.check_time_index(pd.Series(0.0, index), "series")
+
+
+def test_time_may_restart_with_each_sequence():
+    core.check_time_index(pd.Series(0.0, DAYS.append(DAYS)), "series", np.repeat([0, 1], 6))
