@@ -5,6 +5,7 @@ A width is one number, or one number per input. Widths are the kernels' only arr
 """
 
 import abc
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -207,7 +208,7 @@ def _squared_distances(x: Rows, z: Columns, width: Values, rough: bool) -> Gram:
     x, z = x / width.reshape(1, -1), z / width.reshape(1, -1)
     if x.shape[1] <= _FEW_INPUTS:
         terms = [(a[:, None] - b[None]) ** 2 for a, b in zip(x.T, z.T, strict=True)]
-        return sum(terms[1:], terms[0])
+        return functools.reduce(jnp.add, terms)
     if rough:
         return jnp.maximum(jnp.sum(x**2, 1)[:, None] + jnp.sum(z**2, 1)[None] - 2 * x @ z.T, 0)
 

@@ -8,7 +8,6 @@ Concrete arrays are scored in NumPy, at their own precision and without compilin
 """
 
 import math
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -143,10 +142,10 @@ class _Targets:
         y = as_floats(y, "y")
         # Inside someone's `jit`, JAX traces even the operations on constants.
         self.concrete = not is_traced(y, others, jax.device_put(0))
-        self.xp: ModuleType = np if self.concrete else jnp
+        self.xp: Any = np if self.concrete else jnp
         self.axis = axis
         self.observed = ~self.xp.isnan(y)
-        self.values = self.xp.where(self.xp.isfinite(y), y, 0)
+        self.values: Any = self.xp.where(self.xp.isfinite(y), y, 0)
         self.invalid = self.xp.isinf(y)
         if self.concrete and self.invalid.any():
             raise StatusError(Status.INFINITE_INPUT, "This is so for `y`.")

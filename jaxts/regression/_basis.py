@@ -65,9 +65,9 @@ def choose_centres(
     floor = jnp.maximum(_MIN_NEW_SHARE, (_MIN_NEW_SPREAD * kernel.level / spread) ** 2)
     target = (table.y - table.y @ table.weight) * jnp.sqrt(table.weight)
 
-    def add_best(state: tuple, slot: Array) -> tuple[tuple, tuple]:
+    def add_best(state: tuple[Array, ...], slot: Array) -> tuple[tuple, tuple]:
         chosen, residual, overlap, new_share = state
-        gain = jnp.where(new_share > floor, overlap**2 / jnp.maximum(new_share, floor), 0)
+        gain = overlap**2 / jnp.where(new_share > floor, new_share, jnp.inf)
         best = jnp.argmax(gain)
         direction = columns[best]
         for _ in range(2):  # One Gram-Schmidt pass loses orthogonality in float32.

@@ -43,7 +43,7 @@ def contiguous_folds(observed: Any, folds: int = 8, *, gap: Any = 0) -> Folds:
             Lag windows overlap, so use their length. It may be traced.
     """
     observed, folds, gap = _checked(observed, as_count(folds, "folds", 2), gap)
-    result = _split(observed, gap, np.float32(0), folds=folds, use_future=True)
+    result = _split(observed, gap, np.zeros((), np.float32), folds=folds, use_future=True)
     return report(result, TOO_FEW_ROWS=_need(folds))
 
 
@@ -83,6 +83,7 @@ def _checked(observed: Any, folds: int, gap: Any) -> tuple[Values, int, Values]:
 def _split(
     observed: Values, gap: Values, initial: Values, *, folds: int, use_future: bool
 ) -> Folds:
+    observed = jnp.asarray(observed)
     rank = jnp.cumsum(observed, dtype=jnp.int32)[None] - 1
     count = jnp.sum(observed, dtype=jnp.int32)
     skipped = jnp.round(initial * count.astype(initial.dtype)).astype(jnp.int32)

@@ -86,7 +86,7 @@ def _tune(
     def step(state: tuple, _: None) -> tuple[tuple, Array]:
         logs, memory, best, least = state
         value, gradient = objective(logs)
-        value = jnp.where(jnp.isfinite(value), value, jnp.inf)
+        value = jnp.nan_to_num(value, nan=jnp.inf, posinf=jnp.inf, neginf=jnp.inf)
         best, least = choose(value < least, (logs, value), (best, least))
         updates, new_memory = optimizer.update(gradient, memory, logs)
         onward = optax.apply_updates(logs, updates), new_memory
