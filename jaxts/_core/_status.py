@@ -1,5 +1,6 @@
 """One way to fail: a status code on every result, raised or warned about on a plain call."""
 
+import dataclasses
 import enum
 import functools
 import warnings
@@ -127,6 +128,13 @@ def void_if_failed(result: Result, status: ArrayLike | None = None) -> Result:
         return jnp.where(failed, jnp.nan, leaf) if eqx.is_inexact_array(leaf) else leaf
 
     return jax.tree.map(void, result)
+
+
+def judged(result: Result, *statuses: ArrayLike) -> Result:
+    """A module with its final status, and NaN values if that is a failure."""
+    module: Any = result
+    status = worst(module.status, non_finite(module), *statuses)
+    return void_if_failed(dataclasses.replace(module, status=status))
 
 
 def report(result: Result, **details: str) -> Result:

@@ -43,8 +43,11 @@ def choose(condition: Bool[Array, ""], if_true: Result, if_false: Result) -> Res
 def compute_if(needed: Bool[Array, ""], compute: Callable[[], Result], otherwise: Result) -> Result:
     """`compute()` if `needed`, else `otherwise`.
 
-    Unlike `lax.cond`, it still skips the work under `vmap` when no batch member needs it.
+    Unlike `lax.cond`, it still skips the work under `vmap` when no batch member needs it. On a
+    plain call it skips the compilation too.
     """
+    if not is_traced(needed):
+        return compute() if needed else otherwise
     return jax.lax.cond(
         unvmap_any(needed), lambda: choose(needed, compute(), otherwise), lambda: otherwise
     )

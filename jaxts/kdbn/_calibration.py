@@ -78,7 +78,7 @@ def _terms(s: Signals, steps: Array, typical: Array, horizon: Array) -> _Terms:
             _Term(bias[1], 0.15, 0.5),
             _Term(bias[2], 0.15, 0.5),
             _Term((s.last - s.mean) * _persistence(s), 0.08, 0.15),
-            _Term((s.level - s.mean) * _persistence(s), 0.05, 0.1),
+            _Term((s.drift.level[-1] - s.mean) * _persistence(s), 0.05, 0.1),
         ],
         log_scale=[
             _Term(1.0, 0.15, 0.5),
@@ -95,7 +95,7 @@ def _terms(s: Signals, steps: Array, typical: Array, horizon: Array) -> _Terms:
             _Term(level**2, 0.0, 0.2),
             _Term(movement, 0.1, 0.15),
             _Term(jnp.tanh(swing), 0.1, 0.1),
-            _Term(jnp.log1p(jnp.minimum(jnp.abs(s.drift), 20)), 0.1, 0.05),
+            _Term(jnp.log1p(jnp.minimum(jnp.abs(s.drift.applied[-1]), 20)), 0.1, 0.05),
         ],
         kernel_log_scale=[
             _Term(1.0, 0.0, 0.5),
@@ -112,7 +112,7 @@ def _terms(s: Signals, steps: Array, typical: Array, horizon: Array) -> _Terms:
 
 def _persistence(s: Signals) -> Array:
     """Near 1, unless the linear network is too sharp to gain from a pull towards the past."""
-    return 1 / (1 + ((s.last - s.mean) ** 2 + (s.level - s.mean) ** 2) / (6 * s.std) ** 2)
+    return 1 / (1 + ((s.last - s.mean) ** 2 + (s.drift.level[-1] - s.mean) ** 2) / (6 * s.std) ** 2)
 
 
 def _blurred(values: Float[Array, "periods horizon"]) -> Float[Array, "periods horizon"]:

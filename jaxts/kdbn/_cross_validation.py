@@ -135,7 +135,7 @@ def _search(
         lower, upper = jax.vmap(forecast)(scaled.cells[rows, :size]).interval(0.95)
         outcome = spread * jnp.nan_to_num(actual[rows])
         scored = real[:, None] & ~jnp.isnan(actual[rows])
-        return metrics.interval_score(jnp.where(scored, outcome, jnp.nan), lower, upper)
+        return metrics.interval_score(jnp.where(scored, outcome, jnp.nan), (lower, upper))
 
     held_out = _SPLITS[split](windows.used, folds, gap=longest + horizon - 1)
     result = selection.cross_validate(loss, None, {"width": widths, "order": orders}, held_out)

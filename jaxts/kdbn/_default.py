@@ -4,19 +4,28 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import JohnsonPrediction, Scaling, Status, compute_if, interpolate, storable
+from jaxts._core import (
+    Gaussian,
+    JohnsonPrediction,
+    Scaling,
+    Status,
+    compute_if,
+    interpolate,
+    storable,
+)
 from jaxts.kdbn import _linear, _network
 from jaxts.kdbn._calibration import Calibration, calibrated, johnson, tail_weight
 from jaxts.kdbn._cells import future_blocks, past_blocks, series_cells
+from jaxts.kdbn._drift import LEVEL_DECAY, unfamiliar_part
 from jaxts.kdbn._model import Method, Model
 from jaxts.kdbn._signals import (
-    LEVEL_DECAY,
     MEAN_ABSOLUTE_NORMAL,
-    Experts,
+    KernelExpert,
+    Signals,
     Tally,
     in_widths,
     read_signals,
-    unfamiliar_part,
+    with_kernel_forecast,
 )
 
 _NEIGHBOURHOOD = 24
@@ -26,39 +35,45 @@ _NEIGHBOURHOOD = 24
 class DefaultModel(Model):
     """The result of `kdbn.fit`."""
 
-    experts: Experts
+    linear: _linear.LinearNetwork
+    kernel: KernelExpert
+    periods: Int[Array, " periods"]
     calibration: Calibration
     scaling: Scaling
     status: Int[Array, ""]
 
     @property
     def max_order(self) -> int:
-        return self.experts.linear.transition.shape[-1] // (self.num_inputs + 1)
+        return self.linear.transition.shape[-1] // (self.num_inputs + 1)
 
     def forecast_table(self, past: Array, future: Array, method: Method) -> JohnsonPrediction:
         _refuse_exact(method)
-        return calibrated(self.calibration, read_signals(self.experts, past, future)[0])
+        return calibrated(self.calibration, self._signals(past, future)[0])
 
     def sample_table(
         self, key: Array, past: Array, future: Array, num_samples: int
     ) -> tuple[Array, Array]:
-        signals, belief = read_signals(self.experts, past, future)
+        signals, belief = self._signals(past, future)
         blocks = future_blocks(future, self.max_order)
-        errors = _linear.sample_errors(key, self.experts.linear, belief, blocks, num_samples)
+        errors = _linear.sample_errors(key, self.linear, belief, blocks, num_samples)
         scores = series_cells(errors, future.shape[1])[: len(future)] / signals.std[:, None]
         marginals = calibrated(self.calibration, signals)
         return jax.vmap(marginals.from_normal)(scores.T), jnp.int32(Status.OK)
 
     def impute_table(self, table: Array, method: Method) -> JohnsonPrediction:
         _refuse_exact(method)
-        mean, variance = _linear_imputation(self.experts.linear, table, self.max_order)
+        mean, variance = _linear_imputation(self.linear, table, self.max_order)
         mean, variance = compute_if(
-            self.experts.kernel_helps,
-            lambda: _with_kernel_imputation(self.experts, table, mean, variance),
+            self.kernel.helps,
+            lambda: _with_kernel_imputation(self.kernel, table, mean, variance),
             (mean, variance),
         )
         tail = jnp.full_like(mean, tail_weight(self.calibration))
         return johnson(mean, jnp.sqrt(variance), jnp.zeros_like(mean), tail)
+
+    def _signals(self, past: Array, future: Array) -> tuple[Signals, Gaussian]:
+        signals, belief = read_signals(self.linear, self.periods, past, future)
+        return with_kernel_forecast(signals, self.kernel, past, future), belief
 
 
 def _refuse_exact(method: Method) -> None:
@@ -98,10 +113,10 @@ def _linear_imputation(
 
 
 def _with_kernel_imputation(
-    experts: Experts, table: Array, linear_mean: Array, linear_variance: Array
+    kernel: KernelExpert, table: Array, linear_mean: Array, linear_variance: Array
 ) -> tuple[Array, Array]:
     """Weigh in the kernel network by its precision, wherever the data is within its range."""
-    network, width, rows = experts.kernel, experts.kernel_width, len(table)
+    network, width, rows = kernel.network, kernel.width, len(table)
     blocks = past_blocks(in_widths(table, width), network.order)
     trust = 1 - jnp.minimum(jax.vmap(network.overshoot)(blocks), 1)
     moments = _network.smooth_history(network, jnp.where(trust[:, None] > 0, blocks, jnp.nan))

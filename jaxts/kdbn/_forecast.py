@@ -1,6 +1,5 @@
 """Forecasts, imputations and sample paths, from either kind of model."""
 
-import dataclasses
 from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
@@ -16,6 +15,7 @@ from jaxts._core import (
     compiled,
     flag,
     is_traced,
+    judged,
     non_finite,
     pad_front,
     padded_length,
@@ -193,9 +193,7 @@ def finished(
     model: Model, prediction: LocationScalePrediction, status: Array
 ) -> LocationScalePrediction:
     """A prediction in the model's units brought to the data's, and judged."""
-    prediction = prediction.rescaled(of_series(model.scaling))
-    status = worst(status, prediction.status, non_finite(prediction))
-    return void_if_failed(dataclasses.replace(prediction, status=status))
+    return judged(prediction.rescaled(of_series(model.scaling)), status)
 
 
 @compiled

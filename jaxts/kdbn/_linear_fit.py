@@ -9,41 +9,33 @@ from jaxts.kdbn._cells import allowed_parents
 from jaxts.kdbn._data import Training
 from jaxts.kdbn._linear import LinearNetwork, from_nodes
 from jaxts.kdbn._windows import Windows, cut_windows
+from jaxts.regression import fit_linear
 
 _FILL_ROUNDS = 10
 _MIN_NOISE_STD = 1e-5
-POW = 2
-
-
-def _ridge(x, y):
-    used = ~jnp.isnan(y)
-    n = used.sum()
-    mx, my = masked_mean(x, used[:, None]), masked_mean(y, used)
-    r = jnp.linalg.qr(jnp.where(used[:, None], jnp.c_[x - mx, y - my], 0), mode="r")
-    u, s, vt = jnp.linalg.svd(r[:-1, :-1])
-    b = u.T @ r[:-1, -1]
-    lam = 10 ** jnp.linspace(-8, 4, 49)[:, None]
-    f = lam / (s**2 + lam)
-    q = (f * b**2).sum(1) + r[-1, -1] ** 2
-    i = jnp.argmin((n - 1) * jnp.log(q + 1e-20) - jnp.log(f).sum(1))
-    w = vt.T @ (s / (s**2 + lam[i]) * b)
-    return w, my - mx @ w, jnp.sqrt(q[i] / (n - 1))
 
 
 def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -> LinearNetwork:
-    """Ridge regressions whose prior expects less of each older lag, up to `order` lags."""
+    """Ridge regressions on `order` lags that shrink towards a random walk, older lags the most."""
     size = windows.cells.shape[1] - channels
     lag = jnp.ceil(jnp.arange(size, 0, -1, dtype=windows.cells.dtype) / channels)
 
     def fit_node(channel: Array) -> tuple[Array, Array, Array]:
         parents, cell = windows.regression(channel, size)
-        prior_std = jnp.where(
-            allowed_parents(channel, order * channels, size, channels), lag**-POW, 0
+        allowed = allowed_parents(channel, order * channels, size, channels)
+        # Another sensor may well act after a dead time, so its prior decays more slowly.
+        is_own = jnp.arange(size) % channels == 0
+        prior_scale = jnp.where(is_own, lag**-2, 1 / lag)
+        change = cell - parents[:, -channels]
+        # Left in, a steady trend would look like an offset that swamps the signal.
+        trend = masked_mean(change, ~jnp.isnan(change))
+        model = fit_linear(
+            jnp.where(allowed[None], parents, 0), change - trend, prior_scale=prior_scale
         )
-        w, c, s = _ridge(parents * prior_std[None], cell - parents[:, -channels])
-        return (w * prior_std).at[-channels].add(1), c, jnp.maximum(s, _MIN_NOISE_STD)
+        noise_std = jnp.maximum(jnp.sqrt(model.noise_variance), _MIN_NOISE_STD)
+        return model.coefficients.at[-channels].add(1), model.intercept + trend, noise_std
 
-    nodes = jax.lax.map(fit_node, jnp.arange(channels, dtype=jnp.int32))
+    nodes = jax.vmap(fit_node)(jnp.arange(channels, dtype=jnp.int32))
     return from_nodes(*nodes, start=_typical_block(windows, size))
 
 

@@ -17,7 +17,7 @@ from jaxts.regression import RVM, fit_rvm, predict
 
 _GAP_ROUNDS = 3
 _NOISE_ROUNDS = 4
-_EXEMPLARS = 1024
+EXEMPLARS = 1024
 
 
 class Layout(NamedTuple):
@@ -30,11 +30,8 @@ class Layout(NamedTuple):
 
 def fit_network(
     windows: Windows, order: Int[Array, ""], width: Float[Array, ""], layout: Layout
-) -> tuple[KernelNetwork, Windows]:
-    """Fit every node. With gaps, redraw them from the network's own posterior and fit again.
-
-    The final windows come back too, in kernel widths.
-    """
+) -> KernelNetwork:
+    """Fit every node. With gaps, redraw them from the network's own posterior and fit again."""
     windows = windows.in_units_of(width)
     size = windows.cells.shape[1] - layout.channels
 
@@ -57,20 +54,20 @@ def fit_network(
 
     initial = in_one_window(jax.tree.map(lambda leaf: leaf[:size], nodes), skip=size)
     shared = jax.tree.map(lambda leaf: leaf[size:], nodes)
-    examples = windows.thinned(_EXEMPLARS, size)
+    examples = windows.thinned(EXEMPLARS, size)
     exemplars = jnp.where(examples.used[:, None], examples.cells, examples.cells[:1])
     rows = windows.cells.reshape(len(windows.used), -1, layout.channels)
     seen = (windows.observed & windows.used[:, None]).reshape(rows.shape)
     # The data is centred, so its range holds zero.
     limits = [extreme(rows, (0, 1), where=seen, initial=0) for extreme in (jnp.min, jnp.max)]
     variance = jnp.full(layout.channels, width**-2)
-    return KernelNetwork(initial, shared, exemplars, variance, jnp.stack(limits)), windows
+    return KernelNetwork(initial, shared, exemplars, variance, jnp.stack(limits))
 
 
 def fit_shared(windows: Windows, order: Int[Array, ""], layout: Layout) -> Node:
     """Only the shared nodes, which is all that forecasting from a complete block needs."""
     cells = windows.cells.shape[1] - jnp.arange(layout.channels, 0, -1, dtype=jnp.int32)
-    return jax.lax.map(lambda cell: fit_node(windows, cell, order, layout), cells)
+    return jax.vmap(lambda cell: fit_node(windows, cell, order, layout))(cells)
 
 
 def fit_node(windows: Windows, cell: Int[Array, ""], order: Int[Array, ""], layout: Layout) -> Node:

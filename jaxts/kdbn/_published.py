@@ -1,6 +1,5 @@
 """The KDBN as Chen, Wang, Han, Zhao and Wang published it (2020)."""
 
-import dataclasses
 from typing import Any
 
 import jax
@@ -18,12 +17,11 @@ from jaxts._core import (
     compiled,
     flag,
     is_traced,
-    non_finite,
+    judged,
     report,
     safe_sqrt,
     setting_status,
     storable,
-    void_if_failed,
     worst,
 )
 from jaxts.kdbn import _network
@@ -191,12 +189,11 @@ def _fit(
     relative_width = jnp.where(settings == Status.OK, width, spread) / spread
     windows = training_windows(data, lags, max_order, limit)[0]
     model = PublishedModel(
-        network=fit_network(windows, lags, relative_width, layout)[0],
+        network=fit_network(windows, lags, relative_width, layout),
         order=lags,
         scaling=Scaling(data.scaling.offset, data.scaling.scale * relative_width),
         status=worst(
             data.status, settings, flag(jnp.sum(windows.used) < MIN_WINDOWS, Status.TOO_FEW_ROWS)
         ),
     )
-    status = worst(model.status, non_finite(model))
-    return void_if_failed(dataclasses.replace(model, status=status))
+    return judged(model)

@@ -1,6 +1,5 @@
 """What the default model's two networks and the long history say about one forecast."""
 
-import math
 from typing import NamedTuple
 
 import equinox as eqx
@@ -9,30 +8,26 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import Gaussian, compute_if, safe_sqrt, storable
 from jaxts.kdbn import _linear, _network
-from jaxts.kdbn._cells import future_blocks, past_blocks, series_cells, within_memory
+from jaxts.kdbn._cells import future_blocks, past_blocks, series_cells
+from jaxts.kdbn._drift import LEVEL_DECAY, Drift, filter_with_drift, recency
 from jaxts.kdbn._linear import LinearNetwork
 from jaxts.kdbn._network import KernelNetwork
 from jaxts.kdbn._nodes import conditionals
 from jaxts.kdbn._seasons import Replay, replay
 
 MEAN_ABSOLUTE_NORMAL = (2 / jnp.pi) ** 0.5
-LEVEL_DECAY = 0.92
 _FAST_DECAY = 0.8
 _SLOW_DECAY = 0.97
-# In standard deviations of the training data's level.
-_FAMILIAR_LEVELS = 2.0
 
 
-@storable("kdbn.Experts")
-class Experts(eqx.Module):
-    """The forecasters that the default model weighs, all in standard units but `kernel`."""
+@storable("kdbn.KernelExpert")
+class KernelExpert(eqx.Module):
+    """The default model's kernel network, and its width in standard deviations."""
 
-    linear: LinearNetwork
-    periods: Int[Array, " periods"]
-    kernel: KernelNetwork
-    kernel_width: Float[Array, ""]
-    kernel_helps: Bool[Array, ""]
-    """Whether the kernel network beat the linear one on held-out data. If not, it is never run."""
+    network: KernelNetwork
+    width: Float[Array, ""]
+    helps: Bool[Array, ""]
+    """Whether it beat the linear network on held-out data. If not, it is a blank and never runs."""
 
 
 class Tally(NamedTuple):
@@ -61,9 +56,8 @@ class Signals(NamedTuple):
     usual_std: Float[Array, " horizon"]
     """What `std` would be after a complete history, with no inputs known ahead."""
     last: Float[Array, ""]
-    level: Float[Array, ""]
     spread: Float[Array, ""]
-    drift: Float[Array, ""]
+    drift: Drift
     fast_errors: Tally
     slow_errors: Tally
     replay: Replay
@@ -71,89 +65,48 @@ class Signals(NamedTuple):
 
 
 def read_signals(
-    experts: Experts, past: Float[Array, "rows channels"], future: Float[Array, "horizon channels"]
+    network: LinearNetwork,
+    periods: Int[Array, " periods"],
+    past: Float[Array, "rows channels"],
+    future: Float[Array, "horizon channels"],
 ) -> tuple[Signals, Gaussian]:
-    """The signals for one forecast, and the linear network's belief about the last block."""
-    network, (horizon, channels) = experts.linear, future.shape
+    """The signals but for the kernel network's, and the belief about the last block less drift."""
+    horizon, channels = future.shape
     order = len(network.transition) // channels
-    blocks = past_blocks(past, order)
-    relevant = within_memory(blocks, order)
-    level = _level(jnp.where(relevant[:, None], blocks, jnp.nan).reshape(-1, channels))
-    drift = unfamiliar_part(network, level)
-    shifted = past - drift[None]
-
-    belief, errors = _linear.filter_history(network, past_blocks(shifted, order), relevant)
-    ahead = future_blocks(future - drift[None], order)
+    belief, errors, drift = filter_with_drift(network, past)
+    ahead = future_blocks(future - drift.applied[None], order)
     mean, variance = _linear.predict(network, belief, ahead, any_known=channels > 1)
     certain = Gaussian(jnp.zeros(len(belief.mean), past.dtype), jnp.zeros_like(network.transition))
     usual = _linear.predict(network, certain, jnp.zeros(ahead.shape, past.dtype), False)[1]
     mean, variance, usual = (series_cells(a, channels)[:horizon] for a in (mean, variance, usual))
-    errors, recent = series_cells(errors.ravel(), channels), series_cells(belief.mean, channels)
-    mean, std = mean + drift[-1], jnp.sqrt(variance)
+    errors, recent = series_cells(errors, channels), series_cells(belief.mean, channels)
+    mean, std, zero = mean + drift.applied[-1], jnp.sqrt(variance), jnp.zeros((), past.dtype)
 
     signals = Signals(
         mean=mean,
         std=std,
         usual_std=jnp.sqrt(usual),
-        last=recent[-1] + drift[-1],
-        level=level[-1],
+        last=recent[-1] + drift.applied[-1],
         spread=safe_sqrt(jnp.var(recent)),
-        drift=drift[-1],
+        drift=drift,
         fast_errors=_tally(errors, _FAST_DECAY),
         slow_errors=_tally(errors, _SLOW_DECAY),
-        replay=replay(network, experts.periods, shifted, horizon),
-        kernel=_kernel_forecast(experts, past, future, mean, std),
+        replay=replay(network, periods, past - drift.applied[None], horizon),
+        kernel=KernelForecast(mean, std, Tally(zero, zero), trust=zero),
     )
     return signals, belief
 
 
-def unfamiliar_part(
-    network: LinearNetwork, level: Float[Array, " channels"]
-) -> Float[Array, " channels"]:
-    """How far each level lies beyond the familiar ones.
-
-    Taking this off the data and adding it to the forecast stops a drifted plant from being
-    pulled back to a training mean that no longer applies.
-    """
-    channels, size = len(level), len(network.start.mean)
-    weights = _recency(size // channels, LEVEL_DECAY, level.dtype)
-    weights /= jnp.sum(weights)
-    centre = weights @ network.start.mean.reshape(-1, channels)
-    root = jnp.tensordot(weights, network.start.root.reshape(-1, channels, size), 1)
-    reach = _FAMILIAR_LEVELS * jnp.linalg.norm(root, axis=1)
-    return level - jnp.clip(level, centre - reach, centre + reach)
-
-
-def _level(table: Float[Array, "rows channels"]) -> Float[Array, " channels"]:
-    """An exponentially weighted mean that ends at each channel's last observation."""
-    observed = ~jnp.isnan(table)
-    rows = jnp.arange(len(table), dtype=jnp.int32)[:, None]
-    age = jnp.max(jnp.where(observed, rows, 0), axis=0, keepdims=True) - rows
-    weights = jnp.where(observed, _decayed(LEVEL_DECAY, jnp.abs(age).astype(table.dtype)), 0)
-    total = jnp.sum(weights * jnp.where(observed, table, 0), axis=0)
-    return total / jnp.maximum(jnp.sum(weights, axis=0), 1)
-
-
-def _decayed(decay: float, age: Array) -> Array:
-    return jnp.exp(age * math.log(decay))
-
-
-def _recency(length: int, decay: float, dtype: jnp.dtype) -> Array:
-    return _decayed(decay, jnp.arange(length - 1, -1, -1, dtype=dtype))
-
-
-def _tally(errors: Float[Array, " rows"], decay: float) -> Tally:
-    seen = ~jnp.isnan(errors)
-    weights = jnp.where(seen, _recency(len(errors), decay, errors.dtype), 0)
-    size = jnp.sum(weights * jnp.abs(jnp.where(seen, errors, 0)))
-    return Tally(size / MEAN_ABSOLUTE_NORMAL, jnp.sum(weights))
-
-
-def _kernel_forecast(
-    experts: Experts, past: Array, future: Array, linear_mean: Array, linear_std: Array
-) -> KernelForecast:
-    network, width = experts.kernel, experts.kernel_width
-    block, known = past_blocks(in_widths(past, width), network.order)[-1], in_widths(future, width)
+def with_kernel_forecast(
+    signals: Signals,
+    kernel: KernelExpert,
+    past: Float[Array, "rows channels"],
+    future: Float[Array, "horizon channels"],
+) -> Signals:
+    """Add what the kernel network makes of the last block, if it helps and is within its range."""
+    network, width, offset = kernel.network, kernel.width, signals.drift.likely
+    block = past_blocks(in_widths(past[-network.order :] - offset[None], width), network.order)[0]
+    known = in_widths(future - offset[None], width)
     trust = 1 - jnp.minimum(jnp.maximum(network.overshoot(block), network.overshoot(known)), 1)
 
     def run() -> KernelForecast:
@@ -163,12 +116,22 @@ def _kernel_forecast(
         mean, variance = _network.predict(network, state, known.ravel())
         expected, noise = conditionals(network.initial, state.belief.mean)
         errors = jnp.where(jnp.isnan(values), jnp.nan, (state.belief.mean - expected) / noise**0.5)
-        tally = _tally(series_cells(errors, network.channels), LEVEL_DECAY)
-        return KernelForecast(width * mean, width * jnp.sqrt(variance), tally, trust)
+        return KernelForecast(
+            mean=width * mean + offset[-1],
+            std=jnp.sqrt(width**2 * variance + signals.drift.variance[-1]),
+            errors=_tally(series_cells(errors, network.channels), LEVEL_DECAY),
+            trust=trust,
+        )
 
-    zero = jnp.zeros_like(trust)
-    unused = KernelForecast(linear_mean, linear_std, Tally(zero, zero), zero)
-    return compute_if(experts.kernel_helps & (trust > 0) & jnp.any(~jnp.isnan(block)), run, unused)
+    needed = kernel.helps & (trust > 0) & jnp.any(~jnp.isnan(block))
+    return signals._replace(kernel=compute_if(needed, run, signals.kernel))
+
+
+def _tally(errors: Float[Array, " rows"], decay: float) -> Tally:
+    seen = ~jnp.isnan(errors)
+    weights = jnp.where(seen, recency(len(errors), decay, errors.dtype), 0)
+    size = jnp.sum(weights * jnp.abs(jnp.where(seen, errors, 0)))
+    return Tally(size / MEAN_ABSOLUTE_NORMAL, jnp.sum(weights))
 
 
 def in_widths(table: Array, width: Float[Array, ""]) -> Array:

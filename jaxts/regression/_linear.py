@@ -8,7 +8,7 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Values, compiled, report, safe_sqrt, storable
+from jaxts._core import Values, as_positive, compiled, report, safe_sqrt, storable
 from jaxts.regression._data import (
     MIN_NOISE,
     NEED_ROWS,
@@ -55,7 +55,9 @@ class LinearModel(Regressor):
         return self.bias + x @ self.coefficients, self.noise_variance + jnp.sum(doubt**2, axis=1)
 
 
-def fit_linear(x: Any, y: Any, *, ridge: Any = None, sample_weight: Any = None) -> LinearModel:
+def fit_linear(
+    x: Any, y: Any, *, ridge: Any = None, prior_scale: Any = 1.0, sample_weight: Any = None
+) -> LinearModel:
     """Minimise sum (y - b - x·w)² + ridge |w|², with each input scaled to unit variance.
 
     This is the baseline that every other model should beat. It is solved by QR in
@@ -65,25 +67,30 @@ def fit_linear(x: Any, y: Any, *, ridge: Any = None, sample_weight: Any = None) 
         x: Inputs, (rows, inputs). A vector is one input.
         y: Targets, (rows,).
         ridge: The penalty. By default it maximises the evidence.
+        prior_scale: How large each input's coefficient is expected to be, one number or one per
+            input. Its penalty is divided by the square of this.
         sample_weight: Each row's noise precision, up to a common factor that is fitted.
     """
     raw = as_table(x, y, sample_weight)
     if raw.x.shape[1] > MAX_INPUTS:
         raise ValueError(f"`x` has {raw.x.shape[1]} inputs, but the limit is {MAX_INPUTS}.")
-    return report(_fit(raw, as_ridge(ridge, raw)), TOO_FEW_ROWS=NEED_ROWS)
+    scale = as_positive(prior_scale, "prior_scale", raw.x.dtype)
+    if scale.shape not in ((), raw.x.shape[1:]):
+        raise ValueError(f"`prior_scale` must be one number or one per input, not {scale.shape}.")
+    return report(_fit(raw, as_ridge(ridge, raw), scale), TOO_FEW_ROWS=NEED_ROWS)
 
 
 @compiled
-def _fit(raw: RawTable, given_ridge: Values | None) -> LinearModel:
+def _fit(raw: RawTable, given_ridge: Values | None, prior_scale: Values) -> LinearModel:
     table = prepare(raw)
     count, spread, target = table.count, table.summary.spread, table.summary.target
-    per_unit = jnp.where(spread > 0, 1 / jnp.where(spread > 0, spread, 1), 0)
+    (ridge, prior_scale), settings = vetted((given_ridge, prior_scale))
+    per_unit = jnp.where(spread > 0, prior_scale / jnp.where(spread > 0, spread, 1), 0)
     data = jnp.concatenate([table.x * per_unit[None], table.y[:, None]], axis=1)
     mean = table.weight @ data
     data = (data - mean[None]) * safe_sqrt(table.weight)[:, None]
 
     # The weights sum to 1, so `penalty` is the ridge per row.
-    ridge, settings = vetted(given_ridge)
     penalty = (
         _likeliest_penalty(jax.lax.stop_gradient(data), count) if ridge is None else ridge / count
     )

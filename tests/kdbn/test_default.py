@@ -1,0 +1,214 @@
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxts
+from jaxts import datasets, kdbn, metrics
+from tests.kdbn.support import (
+    autoregression,
+    autoregression_covariance,
+    cases,
+    dense_posterior,
+    forecast_all,
+    hide,
+)
+
+pytestmark = pytest.mark.xdist_group("kdbn-default")
+
+AR = [1.1, -0.6, 0.3]
+
+
+def fit(series, **options):
+    """Pad to one length, so that all these tests share a compilation."""
+    return kdbn.fit(np.append([np.nan] * (1000 - len(series)), series), **options)
+
+
+def held_out(model, series, share=0.3, visible=None):
+    histories, actual = cases(series, 240, 12)
+    histories = hide(histories, share)
+    histories[:, : -(visible or 240)] = np.nan
+    return actual, forecast_all(model, histories, 12)
+
+
+@pytest.mark.parametrize("training_gaps", [0.0, 0.3])
+def test_it_is_close_to_the_true_model_of_an_autoregression(training_gaps):
+    series = autoregression(AR, 5000)
+    model = fit(hide(series[:1000], training_gaps))
+    actual, p = held_out(model, series[1000:], share=0)
+    covariance = autoregression_covariance(AR, 15)
+    best = [
+        dense_posterior(covariance, np.append(h[-3:], [np.nan] * 12))
+        for h in cases(series[1000:], 240, 12)[0]
+    ]
+    mean, variance = np.transpose(best, (1, 0, 2))[..., 3:]
+    ideal = metrics.interval_score(
+        actual, (mean - 1.96 * variance**0.5, mean + 1.96 * variance**0.5)
+    )
+    assert not model.kernel.helps
+    assert metrics.interval_score(actual, p) < 1.07 * ideal
+    assert 0.92 < metrics.picp(actual, p) < 0.98
+
+
+def test_the_kernel_network_takes_over_on_a_nonlinear_series(default, mackey_glass):
+    actual, p = held_out(default, mackey_glass[1000:])
+    assert metrics.rmse(actual, p) < 1.5 * 0.001**0.5
+    assert 0.92 < metrics.picp(actual, p) < 0.98
+
+
+@pytest.mark.parametrize("offset", [0.3, 5.0, -1000.0])
+def test_intervals_hold_far_from_the_training_range(default, mackey_glass, offset):
+    actual, p = held_out(default, mackey_glass[1000:] + offset)
+    assert metrics.picp(actual, p) > 0.88
+    assert metrics.rmse(actual, p) < 0.6 * mackey_glass.std()
+
+
+def test_intervals_follow_the_local_noise():
+    series = autoregression(AR, 4000)
+    model = fit(series[:1000])
+    for factor in (1, 10):
+        actual, p = held_out(model, factor * series[1000:])
+        assert 0.88 < metrics.picp(actual, p) < 0.98
+
+
+def test_heavy_tails_are_learnt():
+    noise = np.random.default_rng(0).standard_t(3, size=1000)
+    p = kdbn.forecast(fit(noise), noise, 12)
+    ratio = np.mean(np.subtract(*p.interval(0.95)) / np.subtract(*p.interval(0.5)))
+    assert ratio == pytest.approx(stats.t.ppf(0.975, 3) / stats.t.ppf(0.75, 3), rel=0.2)
+
+
+def test_a_season_longer_than_the_order_is_used_when_the_history_has_it():
+    rng = np.random.default_rng(0)
+    series = np.tile(rng.normal(size=50), 60) + 0.2 * rng.normal(size=3000)
+    model = fit(series[:1000])
+    short, long = (held_out(model, series[1000:], 0.1, visible) for visible in (24, 240))
+    assert model.periods[1] % 50 == 0
+    assert metrics.rmse(*long) < 0.65 * metrics.rmse(*short)
+    assert min(metrics.picp(*long), metrics.picp(*short)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "signal", [lambda t: 0.1 * t, lambda t: np.sin(t / 3), lambda t: 0 * t - 4.5, lambda t: 0 * t]
+)
+def test_noise_free_series_are_continued(signal):
+    series = signal(np.arange(1200.0))
+    p = kdbn.forecast(fit(series[:1000]), series[:1188], 12)
+    np.testing.assert_allclose(p.mean, series[1188:], atol=0.02)
+    assert (p.std > 0).all()
+
+
+def test_a_trend_does_not_explode_far_ahead():
+    series = 0.05 * np.arange(2000) + autoregression([0.7], 2000)
+    p = kdbn.forecast(fit(series[:1000]), series[:1500], 500)
+    assert metrics.picp(series[1500:], p) > 0.8
+    assert np.abs(p.mean - series[1500:]).max() < 30
+
+
+def test_no_history_gives_the_prior(default, mackey_glass):
+    p = kdbn.forecast(default, [np.nan] * 100, 12)
+    np.testing.assert_allclose(p.mean, mackey_glass.mean(), atol=0.03)
+    np.testing.assert_allclose(p.std, mackey_glass.std(), rtol=0.2)
+
+
+def test_a_long_outage_keeps_the_last_level():
+    walk = autoregression([1.0], 1000)
+    p = kdbn.forecast(fit(walk), np.append(walk + 500, [np.nan] * 3000), 12)
+    assert np.abs(p.mean - walk[-1] - 500).max() < 4 * walk.std()
+
+
+def test_short_series_warn_and_tiny_ones_are_refused():
+    series = autoregression([0.5], 20)
+    with pytest.warns(jaxts.StatusWarning, match="too few observations to calibrate"):
+        p = kdbn.forecast(fit(series), series, 12)
+    assert (p.std > 0.5).all()
+    with pytest.raises(jaxts.StatusError, match="needs 9 observations"):
+        fit(series[:8])
+
+
+def test_many_short_sequences_are_enough():
+    pieces = np.concatenate([autoregression([-0.9], 10, seed) for seed in range(100)])
+    model = kdbn.fit(pieces, sequence_id=np.arange(1000) // 10)
+    p = kdbn.forecast(model, [-2.0, 1.5, -1.8, 2.0], 12)
+    assert p.mean[0] == pytest.approx(-1.8, abs=0.3)
+    assert p.std[0] == pytest.approx(1, abs=0.25)
+
+
+def test_imputation_covers_and_beats_interpolation(default, mackey_glass):
+    series = mackey_glass[1000:2000]
+    gappy = np.asarray(datasets.hide_blocks(jax.random.key(0), series, 0.3, 10))
+    p, seen = kdbn.impute(default, gappy), ~np.isnan(gappy)
+    hidden = np.where(seen, np.nan, series)
+    straight = np.interp(np.arange(1000), np.flatnonzero(seen), series[seen])
+    assert metrics.rmse(hidden, p) < 0.6 * metrics.rmse(hidden, straight)
+    assert 0.9 < metrics.picp(hidden, p) < 0.99
+    assert (np.asarray(p.quantile(0.01))[seen] == series[seen]).all()
+
+
+def test_paths_have_the_forecasts_marginals_and_the_processes_correlation():
+    series = autoregression([0.9], 1000)
+    model = fit(series)
+    paths = kdbn.sample(jax.random.key(0), model, series[-24:], 12, 20_000).values
+    p = kdbn.forecast(model, series[-24:], 12)
+    np.testing.assert_allclose(np.mean(paths <= p.quantile(0.9)[None], axis=0), 0.9, atol=0.01)
+    assert np.corrcoef(paths.T)[0, 1] == pytest.approx(0.9 / np.sqrt(1.81), abs=0.05)
+
+
+def test_cutting_a_long_history_on_the_host_changes_nothing(default, mackey_glass):
+    history = hide(mackey_glass, 0.3)
+    plain, traced = kdbn.forecast(default, history, 12), forecast_all(default, history[None], 12)
+    np.testing.assert_allclose(
+        plain.interval(0.95), np.array(traced.interval(0.95))[:, 0], atol=2e-4
+    )
+
+
+class TestStream:
+    @pytest.fixture(scope="class")
+    def stream(self, default, mackey_glass):
+        return kdbn.start_stream(default, mackey_glass[:1000], 12)
+
+    def test_without_recalibration_it_is_forecast(self, default, mackey_glass):
+        series = hide(mackey_glass[:1100], 0.2)
+        stream, p = kdbn.run(kdbn.start_stream(default, series[:1000], 12, rate=0), series[1000:])
+        np.testing.assert_allclose(
+            p.mean[40], kdbn.forecast(default, series[:1040], 12).mean, atol=2e-4
+        )
+        np.testing.assert_allclose(
+            stream.prediction.std, kdbn.forecast(default, series, 12).std, rtol=2e-3
+        )
+
+    def test_chunks_and_single_updates_equal_one_pass(self, stream, mackey_glass):
+        series = hide(mackey_glass[1000:1120], 0.2)
+        whole, _ = kdbn.run(stream, series)
+        stream, _ = kdbn.run(stream, series[:100])
+        for value in series[100:]:
+            stream = kdbn.update(stream, value)
+        np.testing.assert_allclose(stream.log_width, whole.log_width, atol=1e-6)
+        np.testing.assert_allclose(stream.prediction.mean, whole.prediction.mean, atol=2e-4)
+
+    def test_no_prediction_sees_its_own_row_or_later(self, stream, mackey_glass):
+        series = mackey_glass[1000:1120]
+        changed = np.where(np.arange(120) >= 60, series + 0.1, series)
+        a, b = (kdbn.run(stream, s)[1].quantile(0.9) for s in (series, changed))
+        np.testing.assert_array_equal(a[:61], b[:61])
+        assert (a[61] != b[61]).any()
+
+    def test_widths_follow_the_stated_rule(self, stream, mackey_glass):
+        series = hide(mackey_glass[1000:1120], 0.2)
+        final, p = kdbn.run(stream, series)
+        lower, upper = map(np.asarray, p.interval(0.95))
+        for step in (0, 5, 11):
+            actual, rows = series[step:], slice(120 - step)
+            missed = (actual < lower[rows, step]) | (actual > upper[rows, step])
+            expected = stream.rate * np.sum((missed - 0.05)[~np.isnan(actual)])
+            assert final.log_width[step] == pytest.approx(expected, abs=1e-5)
+
+    def test_it_resumes_from_a_file(self, stream, tmp_path):
+        jaxts.save(tmp_path / "stream", stream)
+        resumed, original = (kdbn.update(s, 1.0) for s in (jaxts.load(tmp_path / "stream"), stream))
+        np.testing.assert_array_equal(resumed.prediction.std, original.prediction.std)
+
+    def test_bad_values_are_refused(self, stream):
+        for value, message in ((np.inf, "inf"), ("1.0", "text"), ([1.0, 2.0], "one number")):
+            with pytest.raises(ValueError, match=message):
+                kdbn.update(stream, value)
