@@ -14,10 +14,11 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def compiled(function: Callable[Arguments, Result]) -> Callable[..., Result]:
     """`jax.jit` with keyword-only arguments static and products at the highest precision.
 
-    Accelerators otherwise round float32 products to two or three digits.
+    Accelerators otherwise round float32 products to two or three digits. The result takes NumPy
+    arrays where `function` sees JAX's, so its parameters are left untyped.
     """
     parameters = inspect.signature(function).parameters.values()
     static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
@@ -27,7 +28,7 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
         with jax.default_matmul_precision("highest"):
             return function(*args, **kwargs)
 
-    return cast(Callable[Arguments, Result], jax.jit(precise, static_argnames=static))
+    return cast(Callable[..., Result], jax.jit(precise, static_argnames=static))
 
 
 def is_traced(*values: Any) -> bool:
