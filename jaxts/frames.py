@@ -114,8 +114,8 @@ def _grid(stamps: Any, step: Any) -> Any:
     else:
         clock = stamps.tz_localize(None)
         time_of_day = _majority(clock - clock.normalize()) or pd.Timedelta(0)
-        start = offset.rollback((clock[0] - time_of_day).normalize()) + time_of_day
-        start = start.tz_localize(stamps.tz)
+        day: Any = offset.rollback((clock[0] - time_of_day).normalize())
+        start = (day + time_of_day).tz_localize(stamps.tz)
     span = pd.timedelta_range if elapsed else pd.date_range
     grid = span(start, last, freq=offset, name=stamps.name)
     # The stamps' own resolution is kept, unless the step needs a finer one.

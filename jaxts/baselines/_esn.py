@@ -135,7 +135,7 @@ def _fit(
     def fit_member(key: PRNGKeyArray) -> tuple[EchoStateNetwork, Float[Array, " examples"]]:
         reservoir_key, sample_key = jax.random.split(key)
         reservoir = random_reservoir(reservoir_key, 1, units, radius, leak, input_scale)
-        states = jax.vmap(lambda values: _run(reservoir, values))(inputs)[:, -order:]
+        states = jax.vmap(lambda values: _settled_states(reservoir, values, order))(inputs)
         states = states.reshape(len(targets), -1)
         counts = _bootstrap_counts(sample_key, ~jnp.isnan(targets)).astype(series.dtype)
         readout, intercept = _fit_readout(states, jnp.nan_to_num(targets), counts, ridge)
@@ -177,9 +177,13 @@ def _segments(
     return jnp.nan_to_num(inputs), jnp.where(filled[:, None], targets, jnp.nan).ravel()
 
 
-def _run(reservoir: Reservoir, values: Float[Array, " rows"]) -> Float[Array, "rows units+1"]:
-    """The state after each value, starting from rest."""
-    return jnp.concatenate([reservoir.run(values[:, None])[1], values[:, None]], axis=1)
+def _settled_states(
+    reservoir: Reservoir, values: Float[Array, " rows"], count: int
+) -> Float[Array, "count units+1"]:
+    """The state after each of the last `count` values, starting from rest before the first."""
+    warm_up, inputs = jnp.split(values[:, None], [len(values) - count])
+    _, states = reservoir.run(inputs, start=reservoir.run(warm_up)[0])
+    return jnp.concatenate([states, inputs], axis=1)
 
 
 def _bootstrap_counts(key: PRNGKeyArray, usable: Bool[Array, " slots"]) -> Int[Array, " slots"]:

@@ -28,7 +28,7 @@ from jaxts.baselines._network import Network
 from jaxts.baselines._paths import fit_growth
 from jaxts.baselines._training import as_order, as_training_series, prepare, rows_needed
 
-_DEFAULT_STEPS = {"svi": 4000, "nuts": 300}
+_DEFAULT_STEPS = {"svi": 4000, "nuts": 400}
 _MAX_HIDDEN = 1024
 
 
@@ -63,7 +63,7 @@ def fit_mlp(
 
     `method="svi"` fits independent normals by `num_steps` (4000) Adam steps on minibatches, each
     costing O(order hidden). `method="nuts"` is the reference, and far slower: four chains warm up
-    for `num_steps` (300) iterations and draw as many again, each of up to 127 gradients over all
+    for `num_steps` (400) iterations and draw as many again, each of up to 127 gradients over all
     the windows, which are thinned evenly to `max_windows`. Either way, convergence is judged on
     the predictions and reported through `status`.
     """

@@ -1,6 +1,6 @@
 """The perceptron as a NumPyro model, and two ways to draw from its posterior."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -98,9 +98,12 @@ def sample_by_svi(
     batches = jax.random.randint(batch_key, (steps, _BATCH), 0, count)
     state, _ = jax.lax.scan(svi.update, svi.init(fit_key, batches[0]), batches)
     fitted = numpyro.handlers.substitute(guide, svi.get_params(state))
-    networks = jax.vmap(lambda k: _network(numpyro.handlers.seed(fitted, k)(), prior_scale))(
-        jax.random.split(draw_key, _NUM_DRAWS)
-    )
+
+    def draw(key: PRNGKeyArray) -> Network:
+        with numpyro.handlers.seed(rng_seed=key):
+            return _network(cast(Latents, fitted()), prior_scale)
+
+    networks = jax.vmap(draw)(jax.random.split(draw_key, _NUM_DRAWS))
     return networks, _svi_status(networks, examples)
 
 
@@ -121,7 +124,7 @@ def sample_by_nuts(
 ) -> tuple[Network, Int[Array, ""]]:
     """Draws from chains that start apart, thinned evenly, and a status."""
 
-    def potential(latents: Latents) -> Array:
+    def potential(latents: Latents) -> Any:
         return potential_energy(_model, (examples, prior_scale, hidden), {}, latents)
 
     def chain(key: PRNGKeyArray) -> tuple[Network, Bool[Array, " draws"]]:

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxts._core import interpolate, masked_mean, spread_rows, windows_ending_at
 from jaxts.baselines._training import Training, normal
 
-_REPLAYS = 48
+_REPLAYS = 32
 _REPLAY_MEMBERS = 20
 _GROWTH_RANGE = (0.1, 10.0)
 

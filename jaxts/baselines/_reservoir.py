@@ -34,15 +34,15 @@ class Reservoir(eqx.Module):
         return state + self.leak * (jnp.tanh(self.radius * jnp.roll(state, 1) + drive) - state)
 
     def run(
-        self, inputs: Float[Array, "rows inputs"]
+        self, inputs: Float[Array, "rows inputs"], start: Float[Array, " units"] | None = None
     ) -> tuple[Float[Array, " units"], Float[Array, "rows units"]]:
-        """From rest: the last state, and the state after each row."""
+        """From `start`, by default rest: the last state, and the state after each row."""
 
         def advance(state: Array, row: Array) -> tuple[Array, Array]:
             state = self.step(state, row)
             return state, state
 
-        return jax.lax.scan(advance, jnp.zeros_like(self.bias), inputs)
+        return jax.lax.scan(advance, jnp.zeros_like(self.bias) if start is None else start, inputs)
 
 
 def random_reservoir(

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxts._core import STORABLE_CLASSES
+from jaxts._core import STORABLE_CLASSES, is_traced
 
 _NUMBER_TYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -24,7 +24,7 @@ def describe(node: Any, payload: bytearray, where: str = "model") -> Any:
     """`node` as JSON data. Its arrays are appended to `payload`, little-endian in C order."""
     if node is None or type(node) in (bool, int, float, str):
         return node
-    if isinstance(node, jax.core.Tracer):
+    if isinstance(node, jax.Array) and is_traced(node):
         raise ValueError(f"`{where}` is being traced. Save it outside `jit`, `vmap` and `grad`.")
     if isinstance(node, jax.Array) and jnp.issubdtype(node.dtype, jax.dtypes.prng_key):
         data = describe(jax.random.key_data(node), payload, where)
