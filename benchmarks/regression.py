@@ -88,8 +88,9 @@ def lssvr_grid_against_himalaya(report: Report) -> None:
 
             def record(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
                 # himalaya returns only the best ridge's score, so keep the others as they pass.
-                by_fold.append(scoring.l2_neg_loss(truth, predicted))
-                return by_fold[-1]
+                score = scoring.l2_neg_loss(truth, predicted)
+                by_fold.append(score * len(truth))
+                return score
 
             for width in widths:
                 himalaya.solve_multiple_kernel_ridge_random_search(

@@ -1,6 +1,6 @@
 """From the user's x and y to centred, masked rows, the same way for every regressor."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -35,6 +35,13 @@ NEED_ROWS = f"A regression needs {MIN_ROWS} rows in which `y` and all of `x` are
 MIN_NOISE = 1e-6
 # The widths tried when none is given, as multiples of `Table.typical_width`.
 _WIDTH_FACTORS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
+
+
+class Limit(NamedTuple):
+    """The most rows that a method takes, and what to do about more."""
+
+    rows: int
+    advice: str
 
 
 class RawTable(eqx.Module):
@@ -95,11 +102,13 @@ class Table(eqx.Module):
         return jnp.asarray(_WIDTH_FACTORS, self.x.dtype)[:, None] * self.typical_width[None]
 
 
-def as_table(x: Any, y: Any, sample_weight: Any = None) -> RawTable:
+def as_table(x: Any, y: Any, sample_weight: Any = None, limit: Limit | None = None) -> RawTable:
     """Check the arguments. Concrete inputs are centred before they are narrowed."""
     x, y = as_matrix(x, "x"), as_vector(y, "y")
     if len(x) != len(y):
         raise ValueError(f"`x` has {len(x)} rows, but `y` has {len(y)}. Give one target per row.")
+    if limit is not None and len(x) > limit.rows:
+        raise ValueError(f"`x` has {len(x):,} rows; the limit is {limit.rows:,}. {limit.advice}")
     if x.shape[1] == 0:
         raise ValueError("`x` has no columns. Give at least one input.")
     dtype = jax.dtypes.canonicalize_dtype(np.result_type(x.dtype, y.dtype))

@@ -13,9 +13,9 @@ from jaxtyping import Array, Bool, Float
 
 from jaxts._core import masked_mean, safe_sqrt
 from jaxts.kernels import Kernel
-from jaxts.regression._data import RawTable, Table
+from jaxts.regression._data import Limit, Table
 
-MAX_ROWS = 8192
+ROW_LIMIT = Limit(8192, "LSSVR's cost is cubic in the rows. Use `fit_rvm`, or fewer rows.")
 
 
 class Inverse(NamedTuple):
@@ -74,12 +74,3 @@ def centred_gram(table: Table, kernel: Kernel) -> Gram:
 def _project(matrix: Array, observed: Bool[Array, " rows"]) -> Array:
     share = observed.astype(matrix.dtype) / jnp.maximum(jnp.sum(observed, dtype=matrix.dtype), 1)
     return jnp.where(observed[:, None], matrix - (share @ matrix)[None], 0)
-
-
-def check_size(raw: RawTable) -> None:
-    """Refuse data whose kernel matrix would be too large."""
-    if len(raw.y) > MAX_ROWS:
-        raise ValueError(
-            f"`x` has more than {MAX_ROWS} rows, the limit for LSSVR, whose cost is cubic in them. "
-            "Use `fit_rvm`, or fewer rows."
-        )

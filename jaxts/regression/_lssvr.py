@@ -21,7 +21,7 @@ from jaxts.regression._data import (
     prepare,
     vetted,
 )
-from jaxts.regression._dual import Gram, centred_gram, check_size
+from jaxts.regression._dual import ROW_LIMIT, Gram, centred_gram
 from jaxts.regression._predict import Regressor, judged
 
 # The ridges tried when none is given, as shares of the kernel matrix's norm. Float32 can solve
@@ -87,8 +87,7 @@ def fit_lssvr(
             For overlapping lag windows, choose them with `cross_validate_lssvr` instead.
         kernel: Any kernel, in place of `width`.
     """
-    raw = as_table(x, y)
-    check_size(raw)
+    raw = as_table(x, y, limit=ROW_LIMIT)
     model = _fit(raw, as_kernel(width, kernel, raw), as_ridge(ridge, raw))
     return report(model, TOO_FEW_ROWS=NEED_ROWS, SOLVE_FAILED="A larger `ridge` may help.")
 

@@ -35,7 +35,7 @@ from jaxts.regression._data import (
     prepare,
     vetted,
 )
-from jaxts.regression._dual import Gram, Inverse, centred_gram, check_size
+from jaxts.regression._dual import ROW_LIMIT, Gram, Inverse, centred_gram
 from jaxts.selection import CrossValidation, Folds, Tuning, contiguous_folds, rank_grid, tune
 
 MAX_BLOCK_VALUES = 2**28
@@ -68,7 +68,7 @@ def cross_validate_lssvr(
         folds: The number of consecutive blocks.
         gap: How many rows to keep out of training on each side of a block.
     """
-    raw = as_table(x, y)
+    raw = as_table(x, y, limit=ROW_LIMIT)
     dtype, inputs = raw.x.dtype, raw.x.shape[1]
     widths, ridges = as_positive(widths, "widths", dtype), as_positive(ridges, "ridges", dtype)
     if widths.size == 0 or widths.ndim == 0 or widths.shape[1:] not in ((), (inputs,)):
@@ -126,7 +126,7 @@ def tune_lssvr(
     input, in proportion to its spread, and a ridge of 0.1. `folds` and `gap` are as in
     `cross_validate_lssvr`, and `steps` and `optimizer` as in `selection.tune`.
     """
-    raw = as_table(x, y)
+    raw = as_table(x, y, limit=ROW_LIMIT)
     folds, gap = _checked_folds(raw, folds, gap)
     start = as_kernel(width, kernel, raw), as_ridge(0.1 if ridge is None else ridge, raw)
     steps = as_count(steps, "steps")
@@ -163,7 +163,6 @@ def _safe(ridge: Array, gram: Gram) -> Array:
 
 
 def _checked_folds(raw: RawTable, folds: Any, gap: Any) -> tuple[int, int]:
-    check_size(raw)
     folds, gap, rows = as_count(folds, "folds", 2), as_count(gap, "gap", 0), len(raw.y)
     if folds * _slots(rows, folds, gap) * rows > MAX_BLOCK_VALUES:
         raise ValueError(
@@ -198,7 +197,9 @@ def _fold_errors(
         residuals = cho_solve((jnp.linalg.cholesky(block), True), held_out[..., None])[..., 0]
         return masked_mean(residuals**2, blocks.tested, axis=1)
 
-    return jax.lax.map(errors, (inverse.gains, inverse.apply(y)))
+    # Ridges share one matrix product while that takes little memory.
+    together = min(len(inverse.gains), max(2**24 // vectors.size, 1))
+    return jax.lax.map(errors, (inverse.gains, inverse.apply(y)), batch_size=together)
 
 
 @jax.custom_jvp

@@ -19,6 +19,7 @@ from jaxts.regression._basis import choose_centres, normalise, triangular_factor
 from jaxts.regression._data import (
     MIN_NOISE,
     NEED_ROWS,
+    Limit,
     RawTable,
     Summary,
     Table,
@@ -114,13 +115,11 @@ def fit_rvm(
     """
     max_basis = as_count(max_basis, "max_basis", maximum=MAX_BASIS)
     max_candidates = as_count(max_candidates, "max_candidates", maximum=2**15)
-    raw = as_table(x, y, sample_weight)
-    rows = len(raw.y)
-    if rows * max(min(max_candidates, rows), max_basis) > MAX_KERNEL_VALUES:
-        raise ValueError(
-            f"`x` has too many rows: rows times `max_candidates` ({max_candidates}) or `max_basis` "
-            f"may be at most {MAX_KERNEL_VALUES:,}. Lower those settings, or thin the rows."
-        )
+    limit = Limit(
+        MAX_KERNEL_VALUES // max(max_candidates, max_basis),
+        "Lower `max_candidates` and `max_basis` to raise it, or thin the rows.",
+    )
+    raw = as_table(x, y, sample_weight, limit)
     model = _fit(raw, as_kernel(width, kernel, raw), slots=max_basis, candidates=max_candidates)
     return report(model, TOO_FEW_ROWS=NEED_ROWS)
 
