@@ -18,6 +18,10 @@ Inputs = dict[str, Any]
 UNITS = {"tiny": (1e-6, 0), "huge": (1e6, 0), "offset": (1, 100)}
 UNRESOLVABLE_OFFSET = 1e6
 
+# These programs run briefly on little data, so tuning their machine code would cost more than it
+# saves. Plain calls are compiled as a user's are.
+quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+
 
 class Outcome(NamedTuple):
     values: Any  # The mean and both ends of an interval, stacked.
@@ -126,7 +130,7 @@ class Runs:
         members |= {name: inputs for name, (inputs, _) in self.failing.items()}
         keys = jnp.stack([jax.random.key(int(name == "other")) for name in members])
         stacked = jax.tree.map(lambda *a: np.stack(a), *map(self.padded, members.values()))
-        outcomes = jax.device_get(jax.jit(jax.vmap(self.end_to_end))(keys, stacked))
+        outcomes = jax.device_get(quick_jit(jax.vmap(self.end_to_end))(keys, stacked))
         return {name: Outcome(*(a[i] for a in outcomes)) for i, name in enumerate(members)}
 
     @functools.cached_property
@@ -140,7 +144,7 @@ class Runs:
             weights = np.random.default_rng(0).uniform(0.5, 1.5, values.shape)
             return jnp.sum(weights * values), values
 
-        return jax.jit(jax.value_and_grad(total, has_aux=True))
+        return quick_jit(jax.value_and_grad(total, has_aux=True))
 
     def in_float64(self, inputs: Inputs) -> tuple[float, np.ndarray, Inputs]:
         """A weighted total of the predicted values, the values, and the total's gradients."""
