@@ -102,7 +102,7 @@ def time_column(table: pd.DataFrame, target: str) -> list[str]:
 
 
 def counts(column: pd.Series) -> bool:
-    return bool((column.diff() > 0).mean() > 0.9)
+    return bool((column.diff().dropna() > 0).mean() > 0.9)
 
 
 def as_stamps(columns: pd.DataFrame, date_format: str | None) -> pd.Series:
