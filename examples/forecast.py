@@ -139,7 +139,10 @@ def on_grid(series: pd.Series, options: argparse.Namespace) -> pd.Series:
             f"The {len(series)} stamps in column {series.index.name!r} fill little of a grid of "
             f"{len(gridded)} steps. Check them and --date-format, or give --step."
         )
-    print(f"Time is column {series.index.name!r}, in steps of {gridded.index.freqstr}.")
+    step = gridded.index.freq
+    if isinstance(gridded.index, pd.TimedeltaIndex):
+        step = f"{pd.Timedelta(step).total_seconds():g}"
+    print(f"Time is column {series.index.name!r}, in steps of {getattr(step, 'freqstr', step)}.")
     return gridded
 
 
