@@ -18,7 +18,10 @@ _MAX_LOG_RATIO = 50.0
 
 
 def expected_linearisation(
-    node: Node, mean: Float[Array, " window"], covariance: Float[Array, "window window"]
+    node: Node,
+    mean: Float[Array, " window"],
+    covariance: Float[Array, "window window"],
+    future: bool = False,
 ) -> Linearisation:
     """The node's best linear summary over parents N(mean, covariance)."""
     spread = node.parents[:, None] * covariance * node.parents[None]
@@ -38,16 +41,18 @@ def expected_linearisation(
     of_mean, of_noise = scatter[:basis, :basis], scatter[basis:, basis:]
     slope = (node.weights * features[:basis]) @ pulled[:basis]
     missed = node.weights @ of_mean @ node.weights - slope @ spread @ slope
-    doubt = jnp.sum((node.uncertainty[:, 1:] @ of_mean) * node.uncertainty[:, 1:])
+    if future:
+        missed += jnp.sum((node.uncertainty[:, 1:] @ of_mean) * node.uncertainty[:, 1:])
     extra_noise = noise_excess(node, features, node.noise_weights @ of_noise @ node.noise_weights)
-    variance = node.variance(features) + jnp.maximum(missed + doubt, 0) + extra_noise
+    variance = node.variance(features) if future else node.noise(features)
+    variance += jnp.maximum(missed, 0) + extra_noise
     return Linearisation(node.mean(features), slope, variance)
 
 
 def noise_excess(node: Node, features: Array, log_noise_variance: Array) -> Float[Array, ""]:
     """What uncertain parents add to the expected noise variance, taken to be log-normal."""
     inflation = jnp.expm1(jnp.clip(log_noise_variance / 2, 0, MAX_LOG_NOISE / 2))
-    return node.noise_variance * jnp.exp(node.log_noise(features)) * inflation
+    return node.noise(features) * inflation
 
 
 def _shrinkage(spread: Float[Array, "window window"]) -> tuple[Array, Array]:

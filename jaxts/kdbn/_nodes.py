@@ -66,12 +66,16 @@ class Node(eqx.Module):
         value = self.noise_bias + jnp.sum(self.noise_weights * features[len(self.weights) :])
         return jnp.clip(value, -MAX_LOG_NOISE, MAX_LOG_NOISE)
 
-    def variance(self, features: Float[Array, " features"]) -> Float[Array, ""]:
-        """Noise, uncertainty about the weights, and doubt far from the training data."""
-        variance = rvm_variance(self, features[: len(self.weights)])
+    def noise(self, features: Float[Array, " features"]) -> Float[Array, ""]:
+        """The variance of a past cell."""
         if not self.varying_noise:
-            return variance
-        return variance + self.noise_variance * jnp.expm1(self.log_noise(features))
+            return self.noise_variance
+        return self.noise_variance * jnp.exp(self.log_noise(features))
+
+    def variance(self, features: Float[Array, " features"]) -> Float[Array, ""]:
+        """The variance of a future cell: noise, and doubt about the weights and the far field."""
+        doubt = rvm_variance(self, features[: len(self.weights)]) - self.noise_variance
+        return self.noise(features) + doubt
 
     def slope(self, features: Array, window: Array) -> Float[Array, " window"]:
         """The gradient of the mean."""
@@ -82,22 +86,21 @@ class Node(eqx.Module):
         basis = len(self.weights)
         return self._gradient(self.noise_weights * features[basis:], self.centres[basis:], window)
 
-    def linearise(self, window: Float[Array, " window"]) -> Linearisation:
+    def linearise(self, window: Float[Array, " window"], future: bool = False) -> Linearisation:
         features = self.features(window)
-        return Linearisation(
-            self.mean(features), self.slope(features, window), self.variance(features)
-        )
+        variance = self.variance(features) if future else self.noise(features)
+        return Linearisation(self.mean(features), self.slope(features, window), variance)
 
     def _gradient(self, terms: Array, centres: Array, window: Array) -> Array:
         return terms @ centres - jnp.sum(terms) * self.parents * window
 
 
 def conditionals(nodes: Node, window: Float[Array, " window"]) -> tuple[Array, Array]:
-    """The mean and variance of each of the stacked `nodes`, all on the same window."""
+    """The mean and noise variance of each of the stacked `nodes`, all on the same window."""
 
     def moments(node: Node) -> tuple[Array, Array]:
         features = node.features(window)
-        return node.mean(features), node.variance(features)
+        return node.mean(features), node.noise(features)
 
     return jax.vmap(moments)(nodes)
 

@@ -5,6 +5,7 @@ precision J'J. Observed cells get a zero column in J and a 1 on the diagonal, so
 gaps has the same shapes and one compilation serves them all.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -80,16 +81,28 @@ class Posterior(NamedTuple):
 class _Point(NamedTuple):
     unknowns: Array
     energy: Array
+    gradient: Array
+
+
+class _Search(NamedTuple):
+    point: _Point
     factor: Array
+    """Of the precision at the point where the last step began."""
     step: Array
-    distance: Array
+    length: Array
+    """The share of its next step that the search will try."""
+
+    @property
+    def distance(self) -> Array:
+        """How far the mode still seems: the squared length of `step` in standard deviations."""
+        return -jnp.sum(self.step * self.point.gradient)
 
 
 def infer_block(block: Block, guess: Float[Array, " size"], exact: bool = False) -> Posterior:
     """Gauss-Newton steps from `guess` to the mode, then, if `exact`, moment matching around it."""
-    point = _find_mode(block, block.unknowns(guess))
-    arrived = point.distance < _CLOSE_ENOUGH
-    unknowns, factor = point.unknowns + jnp.where(arrived, point.step, 0), point.factor
+    search = _find_mode(block, block.unknowns(guess))
+    arrived = search.distance < _CLOSE_ENOUGH
+    unknowns, factor = search.point.unknowns + jnp.where(arrived, search.step, 0), search.factor
     if exact:
         unknowns, factor = _match_moments(block, unknowns, factor)
     size, root = len(guess), _root(factor)
@@ -99,30 +112,34 @@ def infer_block(block: Block, guess: Float[Array, " size"], exact: bool = False)
     own, shared = root[:-size, :-size], root[:-size, -size:]
     link = None if block.previous is None else Link(unknowns[:-size], shared, own @ own.T)
     allowance = _CLOSE_ENOUGH + _TOO_FAR_PER_CELL * jnp.sum(block.missing, dtype=guess.dtype)
-    return Posterior(belief, link, point.distance < allowance)
+    return Posterior(belief, link, search.distance < allowance)
 
 
-def _find_mode(block: Block, start: Array) -> _Point:
-    def examine(unknowns: Array) -> _Point:
-        energy, gradient = jax.value_and_grad(block.energy)(unknowns)
-        lines = jax.vmap(Node.linearise, (0, None))(block.nodes, block.window(unknowns))
+def _find_mode(block: Block, start: Array) -> _Search:
+    def visit(unknowns: Array) -> _Point:
+        return _Point(unknowns, *jax.value_and_grad(block.energy)(unknowns))
+
+    def advance(point: _Point, length: Array) -> _Search:
+        lines = jax.vmap(Node.linearise, (0, None))(block.nodes, block.window(point.unknowns))
         factor = block.precision_factor(block.jacobian(lines))
-        step = -cho_solve((factor, True), gradient)
-        return _Point(unknowns, energy, factor, step, -jnp.sum(step * gradient))
+        trial = visit(point.unknowns - length * cho_solve((factor, True), point.gradient))
+        better = trial.energy <= point.energy
+        point = choose(better, trial, point)
+        # If the old factor finds little left to do, the nodes were all but linear over the step.
+        step = -cho_solve((factor, True), point.gradient)
+        return _Search(
+            point, factor, step, jnp.where(better, jnp.minimum(2 * length, 1), length / 3)
+        )
 
-    def improve(point: _Point, length: Array) -> tuple[_Point, Array]:
-        trial = examine(point.unknowns + length * point.step)
-        better = ~(trial.energy > point.energy) & (jnp.isfinite(trial.distance) | (length == 0))
-        longer = jnp.where(length == 0, 1, jnp.minimum(2 * length, 1))
-        return choose(better, trial, point), jnp.where(better, longer, length / 3)
+    def while_far(search: _Search, go_on: Callable[[], _Search]) -> _Search:
+        return compute_if(search.distance >= _CLOSE_ENOUGH, go_on, search)
 
-    def iterate(state: tuple[_Point, Array], _: None) -> tuple[tuple[_Point, Array], None]:
-        return compute_if(state[0].distance >= _CLOSE_ENOUGH, lambda: improve(*state), state), None
+    def iterate(search: _Search, _: None) -> tuple[_Search, None]:
+        return while_far(search, lambda: advance(search.point, search.length)), None
 
-    # A first step of length zero examines the start, so that code is compiled only once.
-    far = jnp.array(jnp.inf, start.dtype)
-    blank = _Point(start, far, jnp.eye(len(start), dtype=start.dtype), jnp.zeros_like(start), far)
-    return jax.lax.scan(iterate, (blank, jnp.zeros_like(far)), length=_MAX_STEPS)[0][0]
+    # One step is usually enough, so it stays clear of the loop and of the copies that loops make.
+    first = advance(visit(start), jnp.ones((), start.dtype))
+    return while_far(first, lambda: jax.lax.scan(iterate, first, length=_MAX_STEPS - 1)[0])
 
 
 def _match_moments(block: Block, unknowns: Array, factor: Array) -> tuple[Array, Array]:
@@ -154,6 +171,11 @@ def nearest_exemplar(
 ) -> Float[Array, " size"]:
     """The training block closest to the observed cells: a start in the right basin."""
     observed = ~jnp.isnan(values)
-    query = jnp.concatenate([jnp.where(observed, values, 0), observed.astype(values.dtype)])
-    closeness = jnp.hstack([2 * exemplars, -(exemplars**2)]) @ query
-    return exemplars[jnp.argmax(closeness)]
+    closeness = exemplars @ jnp.where(observed, 2 * values, 0) - exemplars**2 @ observed.astype(
+        values.dtype
+    )
+    # Two plain reductions are several times faster on a CPU than one `argmax`.
+    index = jnp.arange(len(exemplars), dtype=values.dtype)
+    return exemplars[
+        jnp.max(jnp.where(closeness == jnp.max(closeness), index, 0)).astype(jnp.int32)
+    ]

@@ -4,8 +4,11 @@ A short scan finds the mean path and a line through each node along it. The join
 whole block then comes from one triangular solve.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
@@ -36,7 +39,7 @@ def sample_path(
 ) -> Float[Array, " cells"]:
     """As `mean_path`, but each cell is drawn from its node with the standard normal `noise`."""
 
-    def step(window: Array, inputs: tuple[Array, Array, Array | None]) -> tuple[Array, Array]:
+    def step(window: Array, inputs: tuple[Array, Array, Array | None]) -> tuple:
         index, value, draw = inputs
         node = node_at(shared, index)
         features = node.features(window)
@@ -74,12 +77,11 @@ def propagate(
 def _advance_linearised(shared: Node, belief: Gaussian, known: Array) -> Gaussian:
     size, cells = len(belief.mean), len(known)
     path = mean_path(shared, belief.mean, known)
-    line = jnp.concatenate([belief.mean, path])
-    windows = jnp.stack([line[i : i + size] for i in range(cells)])
-    by_channel = windows.reshape(-1, len(shared.bias), size)
-    lines = jax.vmap(lambda row: jax.vmap(Node.linearise)(shared, row))(by_channel)
+    windows = jnp.concatenate([belief.mean, path])[np.arange(cells)[:, None] + np.arange(size)]
+    by_row = windows.reshape(-1, len(shared.bias), size)
+    lines = jax.vmap(jax.vmap(partial(Node.linearise, future=True)), (None, 0))(shared, by_row)
     lines = _given(
-        known, Linearisation(path, lines.slope.reshape(cells, size), lines.variance.ravel())
+        known, Linearisation(path, lines.slope.reshape(-1, size), lines.variance.ravel())
     )
     ahead = _joint(belief, lines)
     if not shared.varying_noise:
@@ -97,7 +99,9 @@ def _advance_linearised(shared: Node, belief: Gaussian, known: Array) -> Gaussia
 def _advance_exact(shared: Node, belief: Gaussian, known: Array) -> Gaussian:
     def step(state: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple:
         (mean, covariance), (cell, value) = state, inputs
-        line = _given(value, expected_linearisation(node_at(shared, cell), mean, covariance))
+        line = _given(
+            value, expected_linearisation(node_at(shared, cell), mean, covariance, future=True)
+        )
         cross = covariance @ line.slope
         last_row = jnp.append(cross[1:], line.slope @ cross + line.variance)
         covariance = jnp.block([[covariance[1:, 1:], cross[1:, None]], [last_row[None]]])
@@ -122,6 +126,7 @@ def _joint(belief: Gaussian, lines: Linearisation) -> Gaussian:
     """The joint distribution of consecutive cells. Its root starts with the noise of `belief`."""
     size = len(belief.mean)
     slopes = banded(lines.slope)
-    sources = jnp.hstack([slopes[:, :size] @ belief.root, jnp.diag(jnp.sqrt(lines.variance))])
-    root = solve_triangular(-slopes[:, size:], sources, lower=True, unit_diagonal=True)
-    return Gaussian(lines.mean, root)
+    spread = partial(solve_triangular, -slopes[:, size:], lower=True, unit_diagonal=True)
+    # Two square solves stay below the size at which BLAS wakes its threads.
+    sources = slopes[:, :size] @ belief.root, jnp.diag(jnp.sqrt(lines.variance))
+    return Gaussian(lines.mean, jnp.hstack([spread(source) for source in sources]))
