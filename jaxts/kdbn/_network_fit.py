@@ -16,7 +16,8 @@ from jaxts.kdbn._windows import Windows
 from jaxts.regression import RVM, fit_rvm, predict
 
 _GAP_ROUNDS = 3
-_NOISE_ROUNDS = 4
+_NOISE_ROUNDS = 6
+_MAX_ERROR_RATIO = 4.0
 EXEMPLARS = 1024
 
 
@@ -86,7 +87,9 @@ def fit_node(windows: Windows, cell: Int[Array, ""], order: Int[Array, ""], layo
         seen = ~jnp.isnan(y)
         error = jnp.abs(jnp.where(seen, y, 0) - predict(mean, x).mean) * jnp.exp(-log_noise / 2)
         ratio = error / jnp.maximum(masked_mean(error, seen), jnp.finfo(error.dtype).eps)
-        target = jnp.where(seen, log_noise + 2 * (ratio - 1), jnp.nan)
+        target = jnp.where(
+            seen, log_noise + 2 * (jnp.minimum(ratio, _MAX_ERROR_RATIO) - 1), jnp.nan
+        )
         noise = fit_rvm(x, target, width=1.0, max_basis=layout.noise_basis)
         return jnp.clip(predict(noise, x).mean, -MAX_LOG_NOISE, MAX_LOG_NOISE), (mean, noise)
 

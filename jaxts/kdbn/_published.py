@@ -82,7 +82,7 @@ class PublishedModel(Model):
             jax.random.choice(pick_key, network.exemplars, (num_samples,)),
         )
         draw = jax.vmap(sample_path, (None, 0, None, 0), 1)
-        cells = draw(network.shared, blocks, future.ravel(), later)
+        cells = draw(network.shared, blocks, future.ravel(), later).cells
         return series_cells(cells, network.channels).T, status
 
     def _filter(self, past: Array, exact: bool) -> tuple[_network.Filtered, Array]:

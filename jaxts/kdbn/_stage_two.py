@@ -5,6 +5,7 @@ whole block then comes from one triangular solve.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,27 +28,33 @@ def node_at(shared: Node, cell: Int[Array, ""]) -> Node:
     return jax.tree.map(lambda leaf: leaf[cell % channels if channels > 1 else 0], shared)
 
 
+class Path(NamedTuple):
+    """Drawn cells, and the distribution that each was drawn from."""
+
+    cells: Float[Array, " cells"]
+    means: Float[Array, " cells"]
+    stds: Float[Array, " cells"]
+
+
 def mean_path(
     shared: Node, block: Float[Array, " size"], known: Float[Array, " cells"]
 ) -> Float[Array, " cells"]:
     """Feed each node's mean forward from a complete block, keeping the cells that are known."""
-    return sample_path(shared, block, known, None)
+    return sample_path(shared, block, known, None).cells
 
 
 def sample_path(
     shared: Node, block: Float[Array, " size"], known: Float[Array, " cells"], noise: Array | None
-) -> Float[Array, " cells"]:
+) -> Path:
     """As `mean_path`, but each cell is drawn from its node with the standard normal `noise`."""
 
-    def step(window: Array, inputs: tuple[Array, Array, Array | None]) -> tuple:
+    def step(window: Array, inputs: tuple[Array, Array, Array | None]) -> tuple[Array, Path]:
         index, value, draw = inputs
         node = node_at(shared, index)
         features = node.features(window)
-        cell = node.mean(features)
-        if draw is not None:
-            cell += jnp.sqrt(node.variance(features)) * draw
-        cell = jnp.where(jnp.isnan(value), cell, value)
-        return jnp.append(window[1:], cell), cell
+        mean, std = node.mean(features), jnp.sqrt(node.variance(features))
+        cell = jnp.where(jnp.isnan(value), mean if draw is None else mean + std * draw, value)
+        return jnp.append(window[1:], cell), Path(cell, mean, std)
 
     return jax.lax.scan(step, block, (jnp.arange(len(known), dtype=jnp.int32), known, noise))[1]
 

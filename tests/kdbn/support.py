@@ -2,9 +2,10 @@
 
 import jax
 import numpy as np
-from scipy import linalg, signal
+from scipy import linalg, signal, special
 
 from jaxts import kdbn
+from jaxts.kdbn._nodes import log_density
 
 
 def autoregression(coefficients, length, seed=0):
@@ -46,3 +47,16 @@ def cases(series, length, horizon, count=256):
 @jax.jit(static_argnames=("horizon", "stage_one", "stage_two"))
 def forecast_all(model, histories, horizon, **options):
     return jax.vmap(lambda history: kdbn.forecast(model, history, horizon, **options))(histories)
+
+
+def quadrature(model, window, pair):
+    """The window with two values hidden, and their posterior mean and spread on a grid."""
+    axes = [window[i] + np.linspace(-0.25, 0.25, 101) for i in pair]
+    grid = np.tile(window, (101**2, 1))
+    grid[:, pair] = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+    cells = (grid - model.scaling.offset) / model.scaling.scale
+    density = jax.jit(jax.vmap(log_density, (None, 0)))(model.network.initial, cells)
+    weights = special.softmax(np.sum(density, axis=1))
+    mean = weights @ grid[:, pair]
+    hidden = np.where(np.isin(np.arange(len(window)), pair), np.nan, window)
+    return hidden, mean, np.sqrt(weights @ (grid[:, pair] - mean) ** 2)

@@ -6,9 +6,8 @@ import pytest
 import jaxts
 from jaxts import Status, datasets, kdbn, metrics, regression
 from jaxts.kdbn._moments import expected_linearisation
-from jaxts.kdbn._nodes import log_density
 from jaxts.kdbn._stage_two import node_at
-from tests.kdbn.support import cases, forecast_all, hide
+from tests.kdbn.support import cases, forecast_all, hide, quadrature
 
 pytestmark = pytest.mark.xdist_group("kdbn-published")
 
@@ -32,17 +31,7 @@ def test_intervals_cover(published, mackey_glass, share):
 
 @pytest.mark.parametrize("method", ["linearised", "exact"])
 def test_two_missing_cells_match_quadrature(published, mackey_glass, method):
-    history = mackey_glass[700:712].copy()
-    axes = [history[i] + np.linspace(-0.25, 0.25, 101) for i in (4, 10)]
-    grid = np.tile(history, (101**2, 1))
-    grid[:, [4, 10]] = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
-    cells = published.scaling.standardise(jnp.asarray(grid)[..., None])[..., 0]
-    density = jax.vmap(lambda window: log_density(published.network.initial, window).sum())(cells)
-    weights = np.asarray(jax.nn.softmax(density))
-    mean = weights @ grid[:, [4, 10]]
-    std = np.sqrt(weights @ (grid[:, [4, 10]] - mean) ** 2)
-
-    history[[4, 10]] = np.nan
+    history, mean, std = quadrature(published, mackey_glass[700:712], [4, 10])
     p = kdbn.impute(published, history, stage_one=method)
     np.testing.assert_allclose(np.asarray(p.mean)[[4, 10]], mean, atol=0.1 * std.min())
     np.testing.assert_allclose(np.asarray(p.std)[[4, 10]], std, rtol=0.05)
