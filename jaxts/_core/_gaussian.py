@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from jaxts._core._storable import storable
 
 
-@storable("Gaussian")
+@storable("MultivariateNormal")
 class Gaussian(eqx.Module):
     """The distribution of mean + root @ noise, for standard normal noise."""
 

@@ -12,6 +12,8 @@ def storable(name: str) -> Callable[[Class], Class]:
     """Let `jaxts.save` write this module class. Its name and fields become part of the format."""
 
     def register(cls: Class) -> Class:
+        if STORABLE_CLASSES.get(name, cls).__module__ != cls.__module__:
+            raise ValueError(f"{name!r} already names {STORABLE_CLASSES[name]} in model files.")
         STORABLE_CLASSES[name] = cls
         return cls
 

@@ -8,10 +8,11 @@ import numpyro
 import numpyro.distributions as dist
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
-from numpyro.infer import NUTS, SVI, TraceMeanField_ELBO
+from numpyro.infer import SVI, TraceMeanField_ELBO
 from numpyro.infer.util import potential_energy
 
 from jaxts._core import Status, flag, masked_mean, spread_rows, worst
+from jaxts.baselines._chains import run_chain
 from jaxts.baselines._diagnostics import chain_status
 from jaxts.baselines._network import Network
 
@@ -129,15 +130,11 @@ def sample_by_nuts(
 
     def chain(key: PRNGKeyArray) -> tuple[Network, Bool[Array, " draws"]]:
         start_key, chain_key = jax.random.split(key)
-        kernel = NUTS(potential_fn=potential, max_tree_depth=_TREE_DEPTH)
         start = _initial_latents(start_key, examples.windows.shape[1], hidden)
-
-        def draw(state: Any, _: None) -> tuple[Any, tuple[Network, Array]]:
-            state = kernel.sample(state, (), {})
-            return state, (_network(state.z, prior_scale), state.diverging)
-
-        _, draws = jax.lax.scan(draw, kernel.init(chain_key, steps, start), length=2 * steps)
-        return jax.tree.map(lambda leaf: leaf[steps:], draws)
+        latents, diverged = run_chain(
+            chain_key, potential, start, steps, max_tree_depth=_TREE_DEPTH
+        )
+        return jax.vmap(_network, (0, None))(latents, prior_scale), diverged
 
     chains, diverged = jax.lax.map(chain, jax.random.split(key, _CHAINS))
     networks = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), chains)

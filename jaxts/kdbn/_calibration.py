@@ -58,39 +58,48 @@ def _terms(s: Signals, steps: Array, typical: Array, horizon: Array) -> _Terms:
     # Each estimate of the error size is shrunk towards the next slower one.
     slow = s.slow_errors.shrunk(typical, 2.0)
     fast = s.fast_errors.shrunk(slow, 1.0)
-    volatility, burst = jnp.log(slow / typical), jnp.log(fast / slow)
+    (volatility, surge), burst = _ordinary_and_surge(jnp.log(slow / typical)), jnp.log(fast / slow)
 
-    error, size, weight = s.replay
+    error, size, change, weight = s.replay
+    # Errors that agree from cycle to cycle can be corrected, which leaves less to cover.
+    agreement = jnp.sum(jnp.abs(error), axis=1) / (jnp.sum(size, axis=1) + 1e-9)
+    explained = agreement[:, None] ** 2 * weight / (weight + 1)
     size = size / (s.usual_std[None] * MEAN_ABSOLUTE_NORMAL)
     replayed = (jnp.mean(size[0]) + slow) / (jnp.mean(weight[0]) + 1)
     seasonal = jnp.log((_blurred(size) / replayed + 3) / (_blurred(weight) + 3))
     # Inputs that are known ahead explain part of what the replays missed.
-    bias = error / (weight + 1) * jnp.minimum(s.std / s.usual_std, 1)[None] ** 2
+    relevance = jnp.minimum(s.std / s.usual_std, 1)[None] ** 2 / (weight + 0.5)
+    bias, repeat = error * relevance, (change + weight * (s.anchor - s.mean)[None]) * relevance
 
     level, kernel_level = jnp.tanh(s.mean / 1.5), jnp.tanh(s.kernel.mean / 1.5)
     movement = jnp.log1p(jnp.abs(s.mean - s.last) / (s.std * slow))
     swing = jnp.log((s.spread / s.usual_std[0] + typical) / slow) - 1.5
-    kernel_volatility = jnp.log(s.kernel.errors.shrunk(1.0, 2.0))
-    advantage = jnp.log(s.std * slow / s.kernel.std) - kernel_volatility
+    kernel_volatility, kernel_surge = _ordinary_and_surge(jnp.log(s.kernel.errors.shrunk(1.0, 2.0)))
+    advantage = jnp.log(s.std * slow / s.kernel.std) - kernel_volatility - kernel_surge
     return _Terms(
         location=[
             _Term(bias[0], 0.2, 0.2),
-            _Term(bias[1], 0.15, 0.5),
-            _Term(bias[2], 0.15, 0.5),
-            _Term((s.last - s.mean) * _persistence(s), 0.08, 0.15),
-            _Term((s.drift.level[-1] - s.mean) * _persistence(s), 0.05, 0.1),
+            _Term(bias[1], 0.1, 0.5),
+            _Term(bias[2], 0.1, 0.5),
+            _Term(repeat[1], 0.03, 0.5),
+            _Term(repeat[2], 0.03, 0.5),
+            _Term((s.last - s.mean) * _persistence(s), 0.06, 0.15),
+            _Term((s.drift.level[-1] - s.mean) * _persistence(s), 0.04, 0.1),
         ],
         log_scale=[
             _Term(1.0, 0.15, 0.5),
             _Term(lead, 0.0, 0.3),
             _Term(volatility, 0.6, 0.2),
-            _Term(jnp.maximum(volatility, 0), 0.2, 0.1),
+            _Term(surge, 0.95, 0.1),
             _Term(volatility * lead, -0.1, 0.15),
             _Term(burst, 0.4, 0.2),
             _Term(burst * lead, -0.2, 0.15),
             _Term(jnp.log(replayed / slow), 0.4, 0.2),
             _Term(seasonal[1], 0.1, 0.3),
             _Term(seasonal[2], 0.1, 0.3),
+            _Term(explained[1], -0.1, 0.5),
+            _Term(explained[2], -0.1, 0.5),
+            _Term((explained[1] + explained[2]) * lead, 0.0, 0.5),
             _Term(level, 0.0, 0.3),
             _Term(level**2, 0.0, 0.2),
             _Term(movement, 0.1, 0.15),
@@ -101,6 +110,7 @@ def _terms(s: Signals, steps: Array, typical: Array, horizon: Array) -> _Terms:
             _Term(1.0, 0.0, 0.5),
             _Term(lead, 0.0, 0.3),
             _Term(kernel_volatility, 0.7, 0.3),
+            _Term(kernel_surge, 0.95, 0.1),
             _Term(kernel_level, 0.0, 0.3),
             _Term(jnp.log(s.std * slow / s.kernel.std), 0.1, 0.3),
         ],
@@ -108,6 +118,12 @@ def _terms(s: Signals, steps: Array, typical: Array, horizon: Array) -> _Terms:
         skew=[_Term(1.0, 0.0, 0.4), _Term(level, 0.0, 0.3), _Term(jnp.tanh(volatility), 0.0, 0.2)],
         tail=[_Term(1.0, 0.0, 0.8)],
     )
+
+
+def _ordinary_and_surge(log_ratio: Array) -> tuple[Array, Array]:
+    """Split off a large rise in the errors, whose importance calm training data cannot show."""
+    surge = jax.nn.softplus(8 * (log_ratio - 0.45)) / 8
+    return log_ratio - surge, surge
 
 
 def _persistence(s: Signals) -> Array:

@@ -120,7 +120,7 @@ def _with_kernel_imputation(
     blocks = past_blocks(in_widths(table, width), network.order)
     trust = 1 - jnp.minimum(jax.vmap(network.overshoot)(blocks), 1)
     moments = _network.smooth_history(network, jnp.where(trust[:, None] > 0, blocks, jnp.nan))
-    mean, variance = (series_cells(cells, network.channels)[-rows:] for cells in moments[:2])
+    mean, variance = (moment[-rows:] for moment in moments[:2])
     mean, variance = width * mean, width**2 * variance + jnp.finfo(table.dtype).eps ** 2
     trust = jnp.repeat(trust, network.order)[-rows:]
     share = trust * linear_variance / (linear_variance + variance)

@@ -16,6 +16,8 @@ from jaxts.kdbn._stage_two import mean_path, propagate
 
 # A linearised variance this many times the series' own has stopped meaning anything.
 _TRUSTED_VARIANCE = 2.0
+# Noise that varies can by itself exceed the series' variance in places.
+_TRUSTED_VARYING = 8.0
 # As a share of the training range.
 _RANGE_MARGIN = 0.25
 
@@ -45,6 +47,12 @@ class KernelNetwork(eqx.Module):
     @property
     def order(self) -> int:
         return self.size // self.channels
+
+    @property
+    def trusted_variance(self) -> Float[Array, ""]:
+        """The largest variance of the series that inference is believed at."""
+        factor = _TRUSTED_VARYING if self.shared.varying_noise else _TRUSTED_VARIANCE
+        return factor * self.marginal_variance[-1]
 
     def overshoot(self, cells: Float[Array, "*blocks size"]) -> Float[Array, ""]:
         """How far the observed cells leave the training range: 1 is too far to trust a kernel."""
@@ -82,13 +90,12 @@ def filter_history(
 
 def smooth_history(
     network: KernelNetwork, blocks: Float[Array, "blocks size"], exact: bool = False
-) -> tuple[Float[Array, " cells"], Float[Array, " cells"], Bool[Array, ""]]:
-    """Every cell's mean and variance given all the others, and whether stage 1 converged."""
+) -> tuple[Float[Array, " rows"], Float[Array, " rows"], Bool[Array, ""]]:
+    """The series' mean and variance given all the blocks, and whether stage 1 converged."""
     states, links = _scan_blocks(network, blocks, jnp.ones(len(blocks), bool), exact, keep=True)[1]
-    mean, variance = smooth(states.belief, links)
-    marginal = per_cell(network.marginal_variance, blocks.size)
-    trust = jnp.minimum(1, _TRUSTED_VARIANCE * marginal / jnp.maximum(variance.ravel(), marginal))
-    return *_towards_prior(mean.ravel(), variance.ravel(), marginal, trust), states.converged.all()
+    moments = smooth(states.belief, links)
+    mean, variance = (series_cells(moment.ravel(), network.channels) for moment in moments)
+    return *_towards_prior(network, mean, variance, variance), states.converged.all()
 
 
 def predict(
@@ -97,17 +104,16 @@ def predict(
     """Stage 2 for the series itself. It fades to the prior as the variance outgrows the prior's."""
     moments = propagate(network.shared, state.belief, future, exact)
     mean, variance = (series_cells(moment, network.channels) for moment in moments)
-    marginal = network.marginal_variance[-1]
-    trust = _TRUSTED_VARIANCE * marginal / jnp.maximum(jax.lax.cummax(variance), marginal)
-    trust = jnp.where(state.informed, jnp.minimum(1, trust), 0)
-    return _towards_prior(mean, variance, marginal, trust)
+    return _towards_prior(network, mean, variance, jax.lax.cummax(variance), state.informed)
 
 
 def _towards_prior(
-    mean: Array, variance: Array, marginal: Array, trust: Array
+    network: KernelNetwork, mean: Array, variance: Array, peak: Array, informed: Array | bool = True
 ) -> tuple[Array, Array]:
-    capped = jnp.minimum(variance, _TRUSTED_VARIANCE * marginal)
-    return trust * mean, trust * capped + (1 - trust) * marginal
+    limit = network.trusted_variance
+    trust = jnp.where(informed, limit / jnp.maximum(peak, limit), 0)
+    prior = (1 - trust) * network.marginal_variance[-1]
+    return trust * mean, trust * jnp.minimum(variance, limit) + prior
 
 
 def _first_block(network: KernelNetwork, values: Array, exact: bool) -> Filtered:
@@ -131,7 +137,7 @@ def _next_block(
     seen = jnp.any(~jnp.isnan(values))
     posterior = infer_block(block, guesses[jnp.where(seen, jnp.argmin(energies), 0)], exact)
     variance = jnp.mean(series_cells(posterior.belief.variance, network.channels))
-    informed = seen | (variance < _TRUSTED_VARIANCE * network.marginal_variance[-1])
+    informed = seen | (variance < network.trusted_variance)
     return Filtered(posterior.belief, informed, posterior.converged | ~seen), posterior.link
 
 

@@ -65,7 +65,7 @@ class PublishedModel(Model):
     def impute_table(self, table: Array, method: Method) -> NormalPrediction:
         blocks = past_blocks(table, self.max_order)
         *moments, converged = _network.smooth_history(self.network, blocks, method.exact_history)
-        mean, variance = (series_cells(m, self.network.channels)[-len(table) :] for m in moments)
+        mean, variance = (moment[-len(table) :] for moment in moments)
         return NormalPrediction(mean, safe_sqrt(variance), self._doubts(blocks, converged))
 
     def sample_table(

@@ -24,6 +24,7 @@ _LONG_PERIODS = (129, 768)
 # Not a season: origins at this spacing sample the recent past, for drift and volatility.
 _RECENT_SPACING = 17
 _DETRENDING_LAG = 5
+_ANCHOR_ROWS = 3
 
 
 class Replay(NamedTuple):
@@ -32,7 +33,14 @@ class Replay(NamedTuple):
     error: Float[Array, "periods horizon"]
     size: Float[Array, "periods horizon"]
     """The sum of the absolute errors."""
+    change: Float[Array, "periods horizon"]
+    """The sum of the moves away from `anchor`, which trace the season's own shape."""
     weight: Float[Array, "periods horizon"]
+
+
+def anchor(recent: Float[Array, " rows"]) -> Float[Array, ""]:
+    """Where a series stands at the end of a complete stretch, with a little noise averaged out."""
+    return jnp.mean(recent[-_ANCHOR_ROWS:])
 
 
 def find_periods(series: Float[Array, " rows"]) -> Int[Array, " 3"]:
@@ -66,7 +74,7 @@ def replay(
     order = len(network.transition) // channels
     table = table[-CONTEXT:]
     if len(table) <= order:
-        return Replay(*jnp.zeros((3, len(periods), horizon), table.dtype))
+        return Replay(*jnp.zeros((4, len(periods), horizon), table.dtype))
     filled = jax.vmap(interpolate, 1, 1)(table)
     actual = jnp.pad(table[:, -1], (0, horizon), constant_values=jnp.nan)
     first = jnp.argmax(~jnp.isnan(actual))
@@ -76,11 +84,16 @@ def replay(
         block = jax.lax.dynamic_slice_in_dim(filled, start, order).ravel()
         expected = series_cells(mean_path(network, block, -(-horizon // order)), channels)
         outcome = jax.lax.dynamic_slice_in_dim(actual, start + order, horizon)
-        seen = ~jnp.isnan(jax.lax.dynamic_slice_in_dim(actual, start + order - 3, 3))
+        seen = ~jnp.isnan(
+            jax.lax.dynamic_slice_in_dim(actual, start + order - _ANCHOR_ROWS, _ANCHOR_ROWS)
+        )
         usable = ~jnp.isnan(outcome) & (origin - order >= first) & jnp.any(seen)
-        error = jnp.where(usable, outcome, 0) - expected[:horizon]
-        weight = jnp.where(usable, recency, 0)
-        return Replay(weight * error, weight * jnp.abs(error), weight)
+        outcome, weight = jnp.where(usable, outcome, 0), jnp.where(usable, recency, 0)
+        error, change = (
+            outcome - expected[:horizon],
+            outcome - anchor(series_cells(block, channels)),
+        )
+        return Replay(weight * error, weight * jnp.abs(error), weight * change, weight)
 
     cycles = jnp.arange(_CYCLES, dtype=jnp.int32)
     origins = len(table) - periods[:, None] * (cycles + 1)[None]

@@ -13,7 +13,7 @@ from jaxts.kdbn._drift import LEVEL_DECAY, Drift, filter_with_drift, recency
 from jaxts.kdbn._linear import LinearNetwork
 from jaxts.kdbn._network import KernelNetwork
 from jaxts.kdbn._nodes import conditionals
-from jaxts.kdbn._seasons import Replay, replay
+from jaxts.kdbn._seasons import Replay, anchor, replay
 
 MEAN_ABSOLUTE_NORMAL = (2 / jnp.pi) ** 0.5
 _FAST_DECAY = 0.8
@@ -56,6 +56,7 @@ class Signals(NamedTuple):
     usual_std: Float[Array, " horizon"]
     """What `std` would be after a complete history, with no inputs known ahead."""
     last: Float[Array, ""]
+    anchor: Float[Array, ""]
     spread: Float[Array, ""]
     drift: Drift
     fast_errors: Tally
@@ -87,6 +88,7 @@ def read_signals(
         std=std,
         usual_std=jnp.sqrt(usual),
         last=recent[-1] + drift.applied[-1],
+        anchor=anchor(recent) + drift.applied[-1],
         spread=safe_sqrt(jnp.var(recent)),
         drift=drift,
         fast_errors=_tally(errors, _FAST_DECAY),

@@ -8,7 +8,7 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Values, as_positive, compiled, report, safe_sqrt, storable
+from jaxts._core import Values, as_positive, compiled, judged, report, safe_sqrt, storable
 from jaxts.regression._data import (
     MIN_NOISE,
     NEED_ROWS,
@@ -19,7 +19,7 @@ from jaxts.regression._data import (
     prepare,
     vetted,
 )
-from jaxts.regression._predict import Regressor, judged
+from jaxts.regression._predict import Regressor
 
 MAX_INPUTS = 4096
 

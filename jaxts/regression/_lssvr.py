@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Status, Values, compiled, flag, masked_mean, report, storable
+from jaxts._core import Status, Values, compiled, flag, judged, masked_mean, report, storable
 from jaxts.kernels import Gaussian, Kernel
 from jaxts.regression._data import (
     MIN_NOISE,
@@ -22,7 +22,7 @@ from jaxts.regression._data import (
     vetted,
 )
 from jaxts.regression._dual import ROW_LIMIT, Gram, centred_gram
-from jaxts.regression._predict import Regressor, judged
+from jaxts.regression._predict import Regressor
 
 # The ridges tried when none is given, as shares of the kernel matrix's norm. Float32 can solve
 # with the least of them.

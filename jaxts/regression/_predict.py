@@ -1,8 +1,7 @@
 """One `predict` for every regressor."""
 
 import abc
-import dataclasses
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -19,13 +18,13 @@ from jaxts._core import (
     data_status,
     flag,
     is_traced,
+    judged,
     narrow,
-    non_finite,
     pad_front,
     padded_length,
     report,
     safe_sqrt,
-    void_if_failed,
+    take_rows,
     worst,
 )
 from jaxts.regression._data import Summary
@@ -53,15 +52,6 @@ class Regressor(eqx.Module):
         """The predictive mean and variance, for complete inputs measured from `origin`."""
 
 
-Model = TypeVar("Model", bound=Regressor)
-
-
-def judged(model: Model, *statuses: Array) -> Model:
-    """A newly fitted model with its final status, and NaN values if that is a failure."""
-    status = worst(model.status, non_finite(model), *statuses)
-    return void_if_failed(dataclasses.replace(model, status=status))
-
-
 def predict(model: Regressor, x: Any) -> NormalPrediction:
     """The predictive distribution of the target, noise included, at each row of `x`.
 
@@ -83,11 +73,7 @@ def predict(model: Regressor, x: Any) -> NormalPrediction:
     # Subtracting first keeps float64 inputs with a large offset apart.
     x = narrow(x - np.asarray(model.origin)[None], "x", dtype)
     padded = _predict(model, pad_front(x, padded_length(rows, 8, per_octave=2)), centred=True)
-    if is_traced(padded):  # Constants inside someone's `jit`.
-        return jax.tree.map(lambda a: a[len(a) - rows :] if a.ndim else a, padded)
-    # Slicing in JAX would compile once for every length.
-    mean, std = (jax.device_put(np.asarray(a)[len(a) - rows :]) for a in (padded.mean, padded.std))
-    return report(NormalPrediction(mean, std, padded.status))
+    return report(take_rows(padded, slice(len(padded.mean) - rows, None)))
 
 
 @compiled
@@ -106,7 +92,7 @@ def _predict(model: Regressor, x: Values, *, centred: bool) -> NormalPrediction:
     mean = jnp.where(complete, mean, summary.target.offset)
     marginal = jnp.maximum(summary.target.scale**2, model.noise_variance)
     std = safe_sqrt(jnp.where(complete, variance, marginal))
-    return void_if_failed(NormalPrediction(mean, std, worst(status, non_finite(mean, std))))
+    return judged(NormalPrediction(mean, std, status))
 
 
 def _in_blocks(model: Regressor, x: Float[Array, "rows inputs"]) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts._core import (
     as_count,
     compiled,
+    judged,
     report,
     safe_sqrt,
     storable,
@@ -28,7 +29,7 @@ from jaxts.regression._data import (
     prepare,
     vetted,
 )
-from jaxts.regression._predict import Regressor, judged
+from jaxts.regression._predict import Regressor
 
 MAX_BASIS = 512
 MAX_KERNEL_VALUES = 2**28

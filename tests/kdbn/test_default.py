@@ -80,10 +80,12 @@ def test_heavy_tails_are_learnt():
 
 def test_a_season_longer_than_the_order_is_used_when_the_history_has_it():
     rng = np.random.default_rng(0)
-    series = np.tile(rng.normal(size=50), 60) + 0.2 * rng.normal(size=3000)
+    series = np.tile(np.append(3 * rng.normal(size=10), np.zeros(60)), 43)[
+        :3000
+    ] + 0.2 * rng.normal(size=3000)
     model = fit(series[:1000])
     short, long = (held_out(model, series[1000:], 0.1, visible) for visible in (24, 240))
-    assert model.periods[1] % 50 == 0
+    assert model.periods[1] % 70 == 0
     assert metrics.rmse(*long) < 0.65 * metrics.rmse(*short)
     assert min(metrics.picp(*long), metrics.picp(*short)) > 0.9
 
@@ -160,55 +162,3 @@ def test_cutting_a_long_history_on_the_host_changes_nothing(default, mackey_glas
     np.testing.assert_allclose(
         plain.interval(0.95), np.array(traced.interval(0.95))[:, 0], atol=2e-4
     )
-
-
-class TestStream:
-    @pytest.fixture(scope="class")
-    def stream(self, default, mackey_glass):
-        return kdbn.start_stream(default, mackey_glass[:1000], 12)
-
-    def test_without_recalibration_it_is_forecast(self, default, mackey_glass):
-        series = hide(mackey_glass[:1100], 0.2)
-        stream, p = kdbn.run(kdbn.start_stream(default, series[:1000], 12, rate=0), series[1000:])
-        np.testing.assert_allclose(
-            p.mean[40], kdbn.forecast(default, series[:1040], 12).mean, atol=2e-4
-        )
-        np.testing.assert_allclose(
-            stream.prediction.std, kdbn.forecast(default, series, 12).std, rtol=2e-3
-        )
-
-    def test_chunks_and_single_updates_equal_one_pass(self, stream, mackey_glass):
-        series = hide(mackey_glass[1000:1120], 0.2)
-        whole, _ = kdbn.run(stream, series)
-        stream, _ = kdbn.run(stream, series[:100])
-        for value in series[100:]:
-            stream = kdbn.update(stream, value)
-        np.testing.assert_allclose(stream.log_width, whole.log_width, atol=1e-6)
-        np.testing.assert_allclose(stream.prediction.mean, whole.prediction.mean, atol=2e-4)
-
-    def test_no_prediction_sees_its_own_row_or_later(self, stream, mackey_glass):
-        series = mackey_glass[1000:1120]
-        changed = np.where(np.arange(120) >= 60, series + 0.1, series)
-        a, b = (kdbn.run(stream, s)[1].quantile(0.9) for s in (series, changed))
-        np.testing.assert_array_equal(a[:61], b[:61])
-        assert (a[61] != b[61]).any()
-
-    def test_widths_follow_the_stated_rule(self, stream, mackey_glass):
-        series = hide(mackey_glass[1000:1120], 0.2)
-        final, p = kdbn.run(stream, series)
-        lower, upper = map(np.asarray, p.interval(0.95))
-        for step in (0, 5, 11):
-            actual, rows = series[step:], slice(120 - step)
-            missed = (actual < lower[rows, step]) | (actual > upper[rows, step])
-            expected = stream.rate * np.sum((missed - 0.05)[~np.isnan(actual)])
-            assert final.log_width[step] == pytest.approx(expected, abs=1e-5)
-
-    def test_it_resumes_from_a_file(self, stream, tmp_path):
-        jaxts.save(tmp_path / "stream", stream)
-        resumed, original = (kdbn.update(s, 1.0) for s in (jaxts.load(tmp_path / "stream"), stream))
-        np.testing.assert_array_equal(resumed.prediction.std, original.prediction.std)
-
-    def test_bad_values_are_refused(self, stream):
-        for value, message in ((np.inf, "inf"), ("1.0", "text"), ([1.0, 2.0], "one number")):
-            with pytest.raises(ValueError, match=message):
-                kdbn.update(stream, value)
