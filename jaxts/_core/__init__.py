@@ -39,7 +39,7 @@ from jaxts._core._status import (
 )
 from jaxts._core._storable import STORABLE_CLASSES, storable
 from jaxts._core._time_index import check_time_index
-from jaxts._core._transforms import choose, compiled, compute_if, is_traced
+from jaxts._core._transforms import choose, compiled, compiled_for_one_use, compute_if, is_traced
 from jaxts._core._windows import (
     as_sequence_id,
     interpolate,
@@ -72,6 +72,7 @@ __all__ = [
     "check_time_index",
     "choose",
     "compiled",
+    "compiled_for_one_use",
     "compute_if",
     "condition",
     "data_status",

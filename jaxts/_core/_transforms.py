@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from equinox.internal import unvmap_any
 from jaxtyping import Array, Bool
 
@@ -20,6 +21,27 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[..., Result]:
     Accelerators otherwise round float32 products to two or three digits. The result takes NumPy
     arrays where `function` sees JAX's, so its parameters are left untyped.
     """
+    return _jit(function)
+
+
+def compiled_for_one_use(function: Callable[Arguments, Result]) -> Callable[..., Result]:
+    """`compiled`, for a large program that takes far longer to compile than to run.
+
+    A plain call on a CPU skips the costliest optimisations, which saves a quarter of that time.
+    """
+    nested = _jit(function)
+    quick = _jit(function, compiler_options={"xla_backend_optimization_level": 1})
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Result:
+        # Only the outermost `jit` may have options. Inside another, even a constant is traced.
+        plain = jax.default_backend() == "cpu" and not is_traced(args, jax.device_put(np.int32(0)))
+        return (quick if plain else nested)(*args, **kwargs)
+
+    return call
+
+
+def _jit(function: Callable[Arguments, Result], **options: Any) -> Callable[..., Result]:
     parameters = inspect.signature(function).parameters.values()
     static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
@@ -28,7 +50,7 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[..., Result]:
         with jax.default_matmul_precision("highest"):
             return function(*args, **kwargs)
 
-    return cast(Callable[..., Result], jax.jit(precise, static_argnames=static))
+    return cast(Callable[..., Result], jax.jit(precise, static_argnames=static, **options))
 
 
 def is_traced(*values: Any) -> bool:

@@ -16,7 +16,7 @@ from jaxts._core import (
     Values,
     as_count,
     as_positive,
-    compiled,
+    compiled_for_one_use,
     flag,
     is_traced,
     report,
@@ -99,7 +99,7 @@ def cross_validate(
     return report(result, TOO_FEW_ROWS=f"These settings need about {needed} rows or more.")
 
 
-@compiled
+@compiled_for_one_use
 def _search(
     table: Values,
     sequence: Values,

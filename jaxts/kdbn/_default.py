@@ -1,7 +1,10 @@
 """The default model: a linear and a kernel network, weighed and calibrated on held-out data."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
@@ -11,6 +14,7 @@ from jaxts._core import (
     Status,
     compute_if,
     interpolate,
+    is_traced,
     storable,
 )
 from jaxts.kdbn import _linear, _network
@@ -36,7 +40,7 @@ class DefaultModel(Model):
     """The result of `kdbn.fit`."""
 
     linear: _linear.LinearNetwork
-    kernel: KernelExpert
+    kernel: KernelExpert | None
     periods: Int[Array, " periods"]
     calibration: Calibration
     scaling: Scaling
@@ -45,6 +49,13 @@ class DefaultModel(Model):
     @property
     def max_order(self) -> int:
         return self.linear.transition.shape[-1] // (self.num_inputs + 1)
+
+    def pruned(self) -> "DefaultModel":
+        if self.kernel is None or is_traced(self.kernel.helps) or np.asarray(self.kernel.helps):
+            return self
+        return DefaultModel(
+            self.linear, None, self.periods, self.calibration, self.scaling, self.status
+        )
 
     def forecast_table(self, past: Array, future: Array, method: Method) -> JohnsonPrediction:
         _refuse_exact(method)
@@ -63,17 +74,17 @@ class DefaultModel(Model):
     def impute_table(self, table: Array, method: Method) -> JohnsonPrediction:
         _refuse_exact(method)
         mean, variance = _linear_imputation(self.linear, table, self.max_order)
-        mean, variance = compute_if(
-            self.kernel.helps,
-            lambda: _with_kernel_imputation(self.kernel, table, mean, variance),
-            (mean, variance),
-        )
+        if (kernel := self.kernel) is not None:
+            blend = partial(_with_kernel_imputation, kernel, table, mean, variance)
+            mean, variance = compute_if(kernel.helps, blend, (mean, variance))
         tail = jnp.full_like(mean, tail_weight(self.calibration))
         return johnson(mean, jnp.sqrt(variance), jnp.zeros_like(mean), tail)
 
     def _signals(self, past: Array, future: Array) -> tuple[Signals, Gaussian]:
         signals, belief = read_signals(self.linear, self.periods, past, future)
-        return with_kernel_forecast(signals, self.kernel, past, future), belief
+        if self.kernel is not None:
+            signals = with_kernel_forecast(signals, self.kernel, past, future)
+        return signals, belief
 
 
 def _refuse_exact(method: Method) -> None:

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jaxts._core import (
     Status,
     as_count,
-    compiled,
-    compute_if,
+    compiled_for_one_use,
     flag,
     judged,
     report,
@@ -18,7 +17,7 @@ from jaxts._core import (
 from jaxts.kdbn._calibration import fit_calibration
 from jaxts.kdbn._data import MAX_HORIZON, as_training
 from jaxts.kdbn._default import DefaultModel
-from jaxts.kdbn._kernel_search import fit_kernel_expert, search_kernels
+from jaxts.kdbn._kernel_search import choose_kernel_expert
 from jaxts.kdbn._rehearsal import MIN_WINDOWS, Rehearsal, rehearse
 from jaxts.kdbn._signals import KernelExpert, Signals
 
@@ -46,24 +45,15 @@ def fit(
         sequence_id: A label per row, if the rows are several sequences end to end.
     """
     steps = min(as_count(horizon, "horizon", maximum=MAX_HORIZON), _MAX_CALIBRATED_STEPS)
-    # The stages compile one by one, so a plain call never compiles a kernel network in vain.
     rehearsal = rehearse(*as_training(series, inputs, sequence_id), horizon=steps)
-    choice = search_kernels(
-        rehearsal.windows, rehearsal.following, rehearsal.linear, rehearsal.order
-    )
-    kernel, signals = compute_if(
-        choice.blank.helps,
-        lambda: fit_kernel_expert(choice, rehearsal.held_out),
-        (choice.blank, rehearsal.held_out.signals),
-    )
     return report(
-        _calibrate(rehearsal, kernel, signals),
+        _calibrate(rehearsal, *choose_kernel_expert(rehearsal)),
         TOO_FEW_ROWS=f"`series` needs {MIN_WINDOWS + 1} observations, and one more for each "
         "further sequence.",
     )
 
 
-@compiled
+@compiled_for_one_use
 def _calibrate(rehearsal: Rehearsal, kernel: KernelExpert, signals: Signals) -> DefaultModel:
     actual, count = rehearsal.held_out.actual, jnp.sum(rehearsal.windows.used)
     pooled = jax.tree.map(lambda by_fold: jax.lax.collapse(by_fold, 0, 2), (signals, actual))

@@ -29,6 +29,10 @@ class Model(eqx.Module):
     def num_inputs(self) -> int:
         return self.scaling.scale.shape[-1] - 1
 
+    def pruned(self) -> "Model":
+        """The model without the parts that are known not to run, and so need no compiling."""
+        return self
+
     @property
     @abc.abstractmethod
     def max_order(self) -> int:

@@ -50,7 +50,7 @@ def fit_network(
 
     # Starting from blank nodes lets every round share one compiled copy of the RVM.
     has_gaps = windows.has_gaps((order + 1) * layout.channels)
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(fit_all, windows))
+    blank = blank_nodes((size + layout.channels,), size, layout, windows.cells.dtype)
     windows, nodes = jax.lax.scan(step, (windows, blank), jnp.arange(_GAP_ROUNDS) == 0)[0]
 
     initial = in_one_window(jax.tree.map(lambda leaf: leaf[:size], nodes), skip=size)
@@ -63,6 +63,29 @@ def fit_network(
     limits = [extreme(rows, (0, 1), where=seen, initial=0) for extreme in (jnp.min, jnp.max)]
     variance = jnp.full(layout.channels, width**-2)
     return KernelNetwork(initial, shared, exemplars, variance, jnp.stack(limits))
+
+
+def blank_nodes(count: tuple[int, ...], size: int, layout: Layout, dtype: jnp.dtype) -> Node:
+    """Stand-ins with the shapes of fitted nodes."""
+    basis, features = layout.basis, layout.basis + layout.noise_basis
+
+    def ones(*shape: int) -> Array:
+        return jnp.ones(count + shape, dtype)
+
+    return Node(
+        parents=ones(size),
+        centres=ones(features, size),
+        half_norms=size * ones(features),
+        weights=ones(basis),
+        bias=ones(),
+        active=ones(basis) > 0,
+        uncertainty=ones(basis + 1, basis + 1),
+        noise_variance=ones(),
+        prior_variance=ones(),
+        reach=ones(),
+        noise_weights=ones(layout.noise_basis),
+        noise_bias=ones(),
+    )
 
 
 def fit_shared(windows: Windows, order: Int[Array, ""], layout: Layout) -> Node:

@@ -14,7 +14,7 @@ from jaxts._core import (
     Values,
     as_count,
     as_positive,
-    compiled,
+    compiled_for_one_use,
     flag,
     is_traced,
     judged,
@@ -168,7 +168,7 @@ def as_order(order: Any, max_order: int | None, channels: int) -> tuple[Values, 
     return order.astype(np.int32), bound
 
 
-@compiled
+@compiled_for_one_use
 def _fit(
     table: Values,
     sequence: Values,

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Scaling, Values, compiled, spread_rows, windows_ending_at
+from jaxts._core import Scaling, Values, compiled_for_one_use, spread_rows, windows_ending_at
 from jaxts.kdbn._data import Training, standardise
 from jaxts.kdbn._linear import LinearNetwork
 from jaxts.kdbn._linear_fit import fit_linear_network, training_windows
@@ -49,7 +49,7 @@ class Rehearsal(NamedTuple):
     status: Int[Array, ""]
 
 
-@compiled
+@compiled_for_one_use
 def rehearse(table: Values, sequence: Values, *, horizon: int) -> Rehearsal:
     data, channels = standardise(table, sequence), table.shape[1]
     max_order = min(_MAX_ORDER, _MAX_CELLS // channels)
