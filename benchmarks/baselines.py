@@ -5,7 +5,6 @@ noisy values. Mackey-Glass trains on 530 points with order 30, and the gas flow 
 of 80 with order 45.
 """
 
-import dataclasses
 import functools
 import warnings
 from collections.abc import Callable
@@ -13,51 +12,19 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
 
 import jaxts
+from benchmarks._tasks import Task, gas_flow_task, mackey_glass_task, sample_all, scores
 from benchmarks.harness import Report, measure, measure_peer, require, speedup
-from jaxts import baselines, datasets, metrics
+from jaxts import baselines
 
 HORIZON = 30
 HISTORIES = 100
 KEY = jax.random.key(0)
 
 
-@dataclasses.dataclass(frozen=True)
-class Task:
-    name: str
-    sequences: Float[np.ndarray, "sequences length"]
-    later: Float[np.ndarray, " rows"]
-    order: int
-
-    def fit(self, fit: Callable[..., Any], key: jax.Array = KEY, **settings: Any) -> Any:
-        count, length = self.sequences.shape
-        labels: Int[np.ndarray, " rows"] = np.repeat(np.arange(count), length)
-        return fit(key, self.sequences.ravel(), order=self.order, sequence_id=labels, **settings)
-
-    @property
-    def windows(self) -> list[Float[np.ndarray, "histories _"]]:
-        """The histories, and what followed them."""
-        length = self.order + HORIZON
-        starts = np.linspace(0, len(self.later) - length, HISTORIES).astype(int)
-        return np.split(self.later[starts[:, None] + np.arange(length)], [self.order], axis=1)
-
-
-def tasks() -> list[Task]:
-    chaos_key, train_key, test_key = jax.random.split(KEY, 3)
-    chaos = np.asarray(datasets.mackey_glass(chaos_key, 1500))
-    flows = jax.vmap(lambda key: datasets.gas_flow(key, 80))(jax.random.split(train_key, 500))
-    return [
-        Task("Mackey-Glass", chaos[None, :530], chaos[530:], 30),
-        Task("gas flow", np.asarray(flows), np.asarray(datasets.gas_flow(test_key, 3000)), 45),
-    ]
-
-
-@jax.jit
-def forecast_all(model: Any, histories: Float[np.ndarray, "histories order"]) -> jaxts.Prediction:
-    keys = jax.random.split(KEY, len(histories))
-    return jax.vmap(lambda key, h: baselines.forecast(key, model, h, HORIZON))(keys, histories)
+def fit_on(task: Task, fit: Callable[..., Any], key: jax.Array = KEY) -> Any:
+    return fit(key, **task.training, order=task.order)
 
 
 def reservoirpy_ensemble(task: Task, model: baselines.EchoStateEnsemble) -> Callable[[], Any]:
@@ -94,8 +61,8 @@ def compare_fits(report: Report) -> None:
         "out-of-bag noise, the calibration and the windows for imputation, which the peer skips."
     )
     with report.table("Fitting the ESN ensemble", note) as rows:
-        for task in tasks():
-            fit = functools.partial(task.fit, baselines.fit_esn)
+        for task in (mackey_glass_task(), gas_flow_task()):
+            fit = functools.partial(fit_on, task, baselines.fit_esn)
             ours = measure(fit)
             peer = measure_peer(reservoirpy_ensemble(task, ours.result), repeats=3)
             batch = functools.partial(jax.jit(jax.vmap(fit)), jax.random.split(KEY, 4))
@@ -110,20 +77,12 @@ def compare_fits(report: Report) -> None:
                 rows.append({"task": task.name, "fit": name, **timing.columns(), "speed-up": ratio})
 
 
-def scores(actual: Float[np.ndarray, "histories horizon"], prediction: Any) -> dict[str, Any]:
-    return {
-        "RMSE": metrics.rmse(actual, prediction),
-        "95% coverage": metrics.picp(actual, prediction),
-        "interval score": metrics.interval_score(actual, prediction),
-    }
-
-
 def linear_forecasts(task: Task) -> jaxts.Prediction:
     """A least-squares AR of the task's order, rolled forward."""
     rows = np.lib.stride_tricks.sliding_window_view(task.sequences, task.order + 1, axis=1)
     rows = rows.reshape(-1, task.order + 1)
     model = jax.device_get(jaxts.regression.fit_linear(rows[:, :-1], rows[:, -1]))
-    paths, impulse = task.windows[0], np.eye(task.order)[-1]
+    paths, impulse = task.windows(HORIZON, HISTORIES)[0], np.eye(task.order)[-1]
     for _ in range(HORIZON):
         step = paths[:, -task.order :] @ model.coefficients + float(model.intercept)
         paths = np.column_stack([paths, step])
@@ -141,16 +100,21 @@ def compare_forecasts(report: Report) -> None:
         "MLP by NUTS": (functools.partial(baselines.fit_mlp, method="nuts"), 1),
     }
     with report.table("Accuracy and cost", note) as rows:
-        for task in tasks():
-            histories, actual = task.windows
+        for task in (mackey_glass_task(), gas_flow_task()):
+            histories, actual = task.windows(HORIZON, HISTORIES)
             linear = scores(actual, linear_forecasts(task))
             rows.append({"task": task.name, "model": "linear AR", **linear})
             for name, (fit, repeats) in methods.items():
                 if "NUTS" in name and len(task.sequences) > 1:
                     continue
                 with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
-                    fitting = measure(functools.partial(task.fit, fit), repeats)
-                forecasts = measure(functools.partial(forecast_all, fitting.result, histories), 3)
+                    fitting = measure(functools.partial(fit_on, task, fit), repeats)
+                forecasts = measure(
+                    functools.partial(
+                        sample_all, baselines.forecast, fitting.result, histories, HORIZON
+                    ),
+                    3,
+                )
                 rows.append(
                     {
                         "task": task.name,

@@ -1,4 +1,4 @@
-"""Pictures of predictions. Needs Matplotlib: `pip install "jaxts[plot]"`."""
+"""Pictures of predictions. Needs Matplotlib, which the `plot` extra installs."""
 
 from __future__ import annotations
 
@@ -72,5 +72,5 @@ def _new_axes() -> Axes:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
-        raise ImportError('Plots need Matplotlib: pip install "jaxts[plot]"') from error
+        raise ImportError("Plots need Matplotlib: pip install matplotlib") from error
     return plt.subplots(figsize=(9, 4.5), layout="constrained")[1]

@@ -26,6 +26,8 @@ _MIN_SPAN_IN_EPSILONS = 128
 
 def as_floats(data: Any, name: str) -> Values:
     """`data` as floats of at least 32 bits, NaN where missing. Concrete float64 is not narrowed."""
+    if type(data) is np.ndarray and data.dtype in (np.float32, np.float64):
+        return data
     if isinstance(data, jax.core.Tracer) or (isinstance(data, list | tuple) and is_traced(data)):
         values = jnp.asarray(data)
     else:
@@ -72,14 +74,15 @@ def narrow(values: Values, name: str, dtype: Any = None) -> Values:
     dtype = jax.dtypes.canonicalize_dtype(values.dtype if dtype is None else dtype)
     if not isinstance(values, np.ndarray):
         return values.astype(dtype)
-    too_large = np.abs(values) > float(min(np.finfo(dtype).max, np.finfo(values.dtype).max))
-    if too_large.any():
-        position = np.argwhere(np.atleast_1d(too_large))[0]
+    with np.errstate(over="ignore"):
+        narrowed = values.astype(dtype, copy=False)
+    if np.count_nonzero(infinite := np.isinf(narrowed)):
+        position = np.argwhere(np.atleast_1d(infinite))[0]
         value = np.atleast_1d(values)[tuple(position)]
         overflow = "" if np.isinf(value) else f", which is inf in {dtype}"
         detail = f"`{name}` has {value} in row {position[0]}{overflow}."
         raise StatusError(Status.INFINITE_INPUT, detail)
-    return values.astype(dtype, copy=False)
+    return narrowed
 
 
 def check_resolution(values: Values, name: str, dtype: Any = None) -> None:
@@ -129,7 +132,7 @@ def as_series(data: Any, name: str, dtype: Any = None, sequence: Values | None =
 
 def as_count(value: Any, name: str, minimum: int = 1, maximum: int | None = None) -> int:
     """A whole-number setting that fixes a shape."""
-    if is_traced(value):
+    if isinstance(value, jax.core.Tracer):
         raise ValueError(f"`{name}` fixes a shape, so it must be static under `jit` and `vmap`.")
     try:
         count = operator.index(value)

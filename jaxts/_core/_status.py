@@ -145,10 +145,12 @@ def report(result: Result, **details: str) -> Result:
     code = getattr(result, "status")  # noqa: B009
     if isinstance(code, jax.core.Tracer):
         return result
-    status = Status(int(np.asarray(code).max()))
+    codes = np.asarray(code)
+    if not np.count_nonzero(codes):
+        return result
+    status = Status(int(codes.max()))
     detail = details.get(status.name, "")
     if status.failed:
         raise StatusError(status, detail)
-    if status != Status.OK:
-        warnings.warn(f"{status.message} {detail}".strip(), StatusWarning, stacklevel=3)
+    warnings.warn(f"{status.message} {detail}".strip(), StatusWarning, stacklevel=3)
     return result

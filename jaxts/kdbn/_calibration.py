@@ -95,7 +95,6 @@ def _terms(s: Signals, steps: Array, typical: Array, horizon: Array) -> _Terms:
             _Term(burst, 0.4, 0.2),
             _Term(burst * lead, -0.2, 0.15),
             _Term(jnp.log(replayed / slow), 0.4, 0.2),
-            _Term(jnp.mean(weight[0] / (weight[0] + 1)) - 0.4, 0.0, 0.4),
             _Term(seasonal[1], 0.1, 0.3),
             _Term(seasonal[2], 0.1, 0.3),
             _Term(explained[1], 0.0, 0.5),
@@ -154,8 +153,11 @@ class _Design(NamedTuple):
 def _design(s: Signals, terms: _Terms, typical: Array) -> _Design:
     ones = jnp.ones_like(s.mean)
     informed = -jnp.expm1(-s.slow_errors.weight) * ones
+    # Each term comes twice, so that its coefficient may differ between short and long histories.
+    length = jnp.mean(s.replay.weight[0] / (s.replay.weight[0] + 1)) - 0.4
+    stacked = (jnp.stack([term.value * ones for term in group]) for group in terms)
     return _Design(
-        terms=tuple(jnp.stack([term.value * ones for term in group]) for group in terms),
+        terms=tuple(jnp.vstack([group, length * group]) for group in stacked),
         mean=s.mean,
         log_std=jnp.log(s.std) + informed * jnp.log(typical),
         kernel_mean=s.kernel.mean,
@@ -213,10 +215,9 @@ def fit_calibration(signals: Signals, actual: Float[Array, "forecasts horizon"])
     kept = np.unique(np.linspace(0, len(steps) - 1, 12).round().astype(int))
     design = jax.tree.map(lambda a: a[..., kept, :], design(signals))
     terms = _terms(jax.tree.map(lambda a: a[0], signals), steps, typical, steps[-1])
-    prior_mean, prior_std = (
-        tuple(jnp.array([term[field] for term in group], actual.dtype) for group in terms)
-        for field in (1, 2)
-    )
+    means, stds = ([[term[field] for term in group] for group in terms] for field in (1, 2))
+    prior_mean = tuple(jnp.array(mean + [0] * len(mean), actual.dtype) for mean in means)
+    prior_std = tuple(jnp.array(std + std, actual.dtype) for std in stds)
     coefficients = _minimise_loss(prior_mean, prior_std, design, actual.T[kept], jnp.sum(used))
     return Calibration(coefficients, typical, steps[-1])
 

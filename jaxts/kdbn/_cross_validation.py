@@ -30,6 +30,7 @@ from jaxts.kdbn._cells import series_cells
 from jaxts.kdbn._data import as_training, standardise
 from jaxts.kdbn._linear_fit import training_windows
 from jaxts.kdbn._network_fit import Layout, fit_shared
+from jaxts.kdbn._nodes import Transition
 from jaxts.kdbn._published import MAX_BASIS, MAX_WINDOWS, MIN_WINDOWS, as_order
 from jaxts.kdbn._stage_two import propagate
 from jaxts.selection import CrossValidation
@@ -50,7 +51,7 @@ def cross_validate(
     inputs: Any = None,
     sequence_id: Any = None,
     max_order: int | None = None,
-    max_basis: int = 24,
+    max_basis: int = 16,
     max_windows: int = 4096,
 ) -> CrossValidation:
     """The held-out 95% interval score of `fit_published` at every width and order.
@@ -121,12 +122,12 @@ def _search(
 
     def loss(_: None, train: Array, test: Array, width: Array, order: Array) -> Array:
         scaled = windows.in_units_of(width / spread)
-        shared = fit_shared(scaled._replace(used=train), order, layout)
+        transition = Transition(fit_shared(scaled._replace(used=train), order, layout))
         unknown = jnp.full(horizon * channels, jnp.nan, width.dtype)
 
         def forecast(block: Array) -> NormalPrediction:
             moments = propagate(
-                shared, Gaussian(block, jnp.zeros((size, size), block.dtype)), unknown
+                transition, Gaussian(block, jnp.zeros((size, size), block.dtype)), unknown
             )
             mean, variance = (series_cells(moment, channels) for moment in moments)
             return NormalPrediction(width * mean, width * jnp.sqrt(variance), data.status)

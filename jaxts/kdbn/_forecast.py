@@ -115,23 +115,37 @@ def sample(
     return report(_sample(key, model.pruned(), past, future, num_samples=count))
 
 
-def as_table(model: Model, series: Any, inputs: Any, name: str) -> Values:
-    """The series and its inputs as one table, checked against the model."""
+class _Shape(NamedTuple):
+    """What a model expects of its data. Read once, as a plain call is mostly Python overhead."""
+
+    inputs: int
+    dtype: Any
+
+
+def _shape_of(model: Model) -> _Shape:
     if not isinstance(model, Model):
         raise ValueError(
             f"`model` must come from `kdbn.fit` or `kdbn.fit_published`, not be {type(model)}."
         )
-    if model.status.ndim:
+    scale = model.scaling.scale
+    *batch, channels = scale.shape
+    if batch:
         raise ValueError("`model` is a batch of models. Use it under `jax.vmap`.")
-    values = as_series(series, name, model.scaling.scale.dtype)
-    if inputs is None and not model.num_inputs:
+    return _Shape(channels - 1, scale.dtype)
+
+
+def as_table(model: Model, series: Any, inputs: Any, name: str) -> Values:
+    """The series and its inputs as one table, checked against the model."""
+    shape = _shape_of(model)
+    values = as_series(series, name, shape.dtype)
+    if inputs is None and not shape.inputs:
         return values[:, None]
     if inputs is None:
         raise ValueError(
-            f"The model was fitted with {model.num_inputs} inputs, so it needs `inputs`. "
+            f"The model was fitted with {shape.inputs} inputs, so it needs `inputs`. "
             "Pass NaN for any that are missing."
         )
-    table = join(_as_model_inputs(model, inputs, "inputs"), values, name)
+    table = join(_as_inputs(inputs, "inputs", shape), values, name)
     check_aligned(series, inputs, name)
     return table
 
@@ -141,8 +155,7 @@ def as_question(
 ) -> tuple[Values, Values]:
     """The past and the future as tables. A concrete past is cut or padded to a standard length."""
     past = as_table(model, history, inputs, "history")
-    horizon = as_count(horizon, "horizon", maximum=MAX_HORIZON)
-    future = as_future(model, horizon, future_inputs)
+    future = as_future(past, as_count(horizon, "horizon", maximum=MAX_HORIZON), future_inputs)
     if not isinstance(past, np.ndarray):
         return past, future
     order = model.max_order
@@ -154,11 +167,12 @@ def as_question(
     return pad_front(past, padded_length(len(past), CONTEXT)), future
 
 
-def as_future(model: Model, horizon: int, future_inputs: Any) -> Values:
-    unknown = np.full((horizon, model.num_inputs + 1), np.nan, model.scaling.scale.dtype)
+def as_future(past: Values, horizon: int, future_inputs: Any) -> Values:
+    """The table that continues `past`, NaN but for the inputs that are known."""
+    unknown = np.full((horizon, past.shape[1]), np.nan, past.dtype)
     if future_inputs is None:
         return unknown
-    known = _as_model_inputs(model, future_inputs, "future_inputs")
+    known = _as_inputs(future_inputs, "future_inputs", _Shape(past.shape[1] - 1, past.dtype))
     if len(known) != horizon:
         raise ValueError(
             f"`future_inputs` must have one row per step, {horizon}, but has {len(known)}. "
@@ -167,12 +181,12 @@ def as_future(model: Model, horizon: int, future_inputs: Any) -> Values:
     return join(known, unknown[:, -1], "horizon")
 
 
-def _as_model_inputs(model: Model, inputs: Any, name: str) -> Values:
-    sensors = as_sensors(inputs, name, model.scaling.scale.dtype)
-    if sensors.shape[1] != model.num_inputs:
+def _as_inputs(inputs: Any, name: str, shape: _Shape) -> Values:
+    sensors = as_sensors(inputs, name, shape.dtype)
+    if sensors.shape[1] != shape.inputs:
         raise ValueError(
             f"`{name}` has {sensors.shape[1]} columns, but the model was fitted with "
-            f"{model.num_inputs} inputs."
+            f"{shape.inputs} inputs."
         )
     return sensors
 

@@ -15,7 +15,7 @@ from jaxts.kdbn import _linear
 from jaxts.kdbn._cells import series_cells
 from jaxts.kdbn._network import KernelNetwork
 from jaxts.kdbn._network_fit import EXEMPLARS, Layout, blank_nodes, fit_network, fit_shared
-from jaxts.kdbn._nodes import Node
+from jaxts.kdbn._nodes import Node, Transition
 from jaxts.kdbn._rehearsal import FOLDS, HeldOut, Rehearsal, split
 from jaxts.kdbn._signals import KernelExpert, Signals, with_kernel_forecast
 from jaxts.kdbn._stage_two import mean_path
@@ -136,7 +136,9 @@ def _no_choice(layout: Layout, size: int, windows: int, dtype: jnp.dtype) -> Cho
 
     exemplars, variance = ones(min(EXEMPLARS, windows), size), ones(layout.channels)
     limits = jnp.stack([-variance, variance])
-    network = KernelNetwork(nodes(size), nodes(layout.channels), exemplars, variance, limits)
+    network = KernelNetwork(
+        nodes(size), Transition(nodes(layout.channels)), exemplars, variance, limits
+    )
     blank = KernelExpert(network, ones(), helps=jnp.array(False))
     return Choice(blank, jnp.int32(1), nodes(FOLDS, layout.channels))
 
@@ -181,7 +183,9 @@ def _fit_expert(
 
     def hold_out(fold: tuple[Node, HeldOut]) -> Signals:
         shared, cases = fold
-        blind = dataclasses.replace(expert, network=dataclasses.replace(network, shared=shared))
+        blind = dataclasses.replace(
+            expert, network=dataclasses.replace(network, transition=Transition(shared))
+        )
         forecast = jax.vmap(with_kernel_forecast, (0, None, 0, 0))
         return forecast(cases.signals, blind, cases.recent, cases.future)
 

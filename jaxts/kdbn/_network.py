@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxts._core import Gaussian, compute_if, storable
 from jaxts.kdbn._cells import per_cell, series_cells, within_memory
-from jaxts.kdbn._nodes import Node, in_one_window, repeated
+from jaxts.kdbn._nodes import Node, Transition
 from jaxts.kdbn._smoothing import Link, no_link, smooth
 from jaxts.kdbn._stage_one import Block, infer_block, nearest_exemplar
 from jaxts.kdbn._stage_two import mean_path, propagate
@@ -28,13 +28,16 @@ class KernelNetwork(eqx.Module):
 
     initial: Node
     """Lined up on the first block."""
-    shared: Node
-    """Each on the `size` cells before it."""
+    transition: Transition
     exemplars: Float[Array, "exemplars size"]
     """Blocks of the training data, from which stage 1 starts."""
     marginal_variance: Float[Array, " channels"]
     limits: Float[Array, "2 channels"]
     """The lowest and highest training values."""
+
+    @property
+    def shared(self) -> Node:
+        return self.transition.nodes
 
     @property
     def size(self) -> int:
@@ -83,7 +86,7 @@ def filter_history(
 ) -> Filtered:
     """Stage 1, block after block."""
     if len(blocks) == 1:
-        return _first_block(network, blocks[0], exact)
+        return first_block(network, blocks[0], exact)
     relevant = within_memory(blocks, network.order)
     return _scan_blocks(network, blocks, relevant, exact, keep=False)[0]
 
@@ -102,7 +105,7 @@ def predict(
     network: KernelNetwork, state: Filtered, future: Float[Array, " cells"], exact: bool = False
 ) -> tuple[Float[Array, " horizon"], Float[Array, " horizon"]]:
     """Stage 2 for the series itself. It fades to the prior as the variance outgrows the prior's."""
-    moments = propagate(network.shared, state.belief, future, exact)
+    moments = propagate(network.transition, state.belief, future, exact)
     mean, variance = (series_cells(moment, network.channels) for moment in moments)
     return _towards_prior(network, mean, variance, jax.lax.cummax(variance), state.informed)
 
@@ -116,9 +119,13 @@ def _towards_prior(
     return trust * mean, trust * jnp.minimum(variance, limit) + prior
 
 
-def _first_block(network: KernelNetwork, values: Array, exact: bool) -> Filtered:
+def first_block(
+    network: KernelNetwork, values: Array, exact: bool = False, restarts: bool = True
+) -> Filtered:
+    """Stage 1 on a block with nothing known before it."""
     guess = nearest_exemplar(network.exemplars, values)
-    posterior = infer_block(Block(network.initial, values), guess, exact)
+    others = network.exemplars if restarts else None
+    posterior = infer_block(Block(network.initial, values), guess, exact, others)
     informed = jnp.any(~jnp.isnan(values))
     return Filtered(posterior.belief, informed, posterior.converged | ~informed)
 
@@ -135,7 +142,9 @@ def _next_block(
     )
     energies = jax.vmap(lambda guess: block.energy(block.unknowns(guess)))(guesses)
     seen = jnp.any(~jnp.isnan(values))
-    posterior = infer_block(block, guesses[jnp.where(seen, jnp.argmin(energies), 0)], exact)
+    posterior = infer_block(
+        block, guesses[jnp.where(seen, jnp.argmin(energies), 0)], exact, network.exemplars
+    )
     variance = jnp.mean(series_cells(posterior.belief.variance, network.channels))
     informed = seen | (variance < network.trusted_variance)
     return Filtered(posterior.belief, informed, posterior.converged | ~seen), posterior.link
@@ -144,7 +153,7 @@ def _next_block(
 def _scan_blocks(
     network: KernelNetwork, blocks: Array, relevant: Array, exact: bool, keep: bool
 ) -> tuple[Filtered, tuple[Filtered, Link]]:
-    later_nodes = in_one_window(repeated(network.shared, network.size))
+    later_nodes = network.transition.lined_up(network.size)
     nothing = Filtered(network.prior(), jnp.array(False), jnp.array(True)), no_link(network.prior())
 
     def step(state: Filtered, inputs: tuple[Array, Array]) -> tuple:
@@ -152,7 +161,7 @@ def _scan_blocks(
         # The initial nodes take over again whenever an outage has erased what came before.
         restart = relevant & ~state.informed & jnp.any(~jnp.isnan(values))
         result = compute_if(
-            restart, lambda: (_first_block(network, values, exact), nothing[1]), nothing
+            restart, lambda: (first_block(network, values, exact), nothing[1]), nothing
         )
         result = compute_if(
             state.informed,

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import compute_if, masked_mean
 from jaxts.kdbn._cells import allowed_parents
 from jaxts.kdbn._network import KernelNetwork
-from jaxts.kdbn._nodes import MAX_LOG_NOISE, Node, in_one_window
+from jaxts.kdbn._nodes import MAX_LOG_NOISE, Node, Transition, in_one_window
 from jaxts.kdbn._stage_one import Block, infer_block
 from jaxts.kdbn._windows import Windows
 from jaxts.regression import RVM, fit_rvm, predict
@@ -62,7 +62,7 @@ def fit_network(
     # The data is centred, so its range holds zero.
     limits = [extreme(rows, (0, 1), where=seen, initial=0) for extreme in (jnp.min, jnp.max)]
     variance = jnp.full(layout.channels, width**-2)
-    return KernelNetwork(initial, shared, exemplars, variance, jnp.stack(limits))
+    return KernelNetwork(initial, Transition(shared), exemplars, variance, jnp.stack(limits))
 
 
 def blank_nodes(count: tuple[int, ...], size: int, layout: Layout, dtype: jnp.dtype) -> Node:

@@ -82,14 +82,22 @@ class Node(eqx.Module):
         basis = len(self.weights)
         return self._gradient(self.weights * features[:basis], self.centres[:basis], window)
 
+    def curvature(self, features: Array, window: Array) -> Float[Array, " window"]:
+        """The diagonal of the mean's Hessian."""
+        basis = len(self.weights)
+        terms, centres = self.weights * features[:basis], self.centres[:basis]
+        level = jnp.sum(terms) * self.parents * (window**2 - 1)
+        return terms @ centres**2 - 2 * window * (terms @ centres) + level
+
     def log_noise_slope(self, features: Array, window: Array) -> Float[Array, " window"]:
         basis = len(self.weights)
         return self._gradient(self.noise_weights * features[basis:], self.centres[basis:], window)
 
-    def linearise(self, window: Float[Array, " window"], future: bool = False) -> Linearisation:
+    def linearise(self, window: Float[Array, " window"]) -> Linearisation:
         features = self.features(window)
-        variance = self.variance(features) if future else self.noise(features)
-        return Linearisation(self.mean(features), self.slope(features, window), variance)
+        return Linearisation(
+            self.mean(features), self.slope(features, window), self.noise(features)
+        )
 
     def _gradient(self, terms: Array, centres: Array, window: Array) -> Array:
         return terms @ centres - jnp.sum(terms) * self.parents * window
@@ -123,6 +131,32 @@ def in_one_window(nodes: Node, skip: int = 0) -> Node:
     )
 
 
-def repeated(nodes: Node, cells: int) -> Node:
+def _repeated(nodes: Node, cells: int) -> Node:
     """One node per channel, repeated over `cells` cells."""
     return jax.tree.map(lambda leaf: per_cell(leaf, cells), nodes)
+
+
+@storable("kdbn.Transition")
+class Transition(eqx.Module):
+    """The nodes that all cells after the first block share, one for each channel.
+
+    Their centres are also kept lined up on a pair of blocks, where a batch needs no gathers.
+    """
+
+    nodes: Node
+    """Each on the `size` cells before it."""
+    parents: Float[Array, "size 2*size"]
+    centres: Float[Array, "size features 2*size"]
+
+    def __init__(self, nodes: Node) -> None:
+        block = in_one_window(_repeated(nodes, nodes.parents.shape[-1]))
+        self.nodes, self.parents, self.centres = nodes, block.parents, block.centres
+
+    def lined_up(self, cells: int) -> Node:
+        """The nodes of the first `cells` cells of a block, on the block before and those cells."""
+        width = len(self.parents) + cells
+        return dataclasses.replace(
+            _repeated(self.nodes, cells),
+            parents=self.parents[:cells, :width],
+            centres=self.centres[:cells, :, :width],
+        )

@@ -51,7 +51,7 @@ class PublishedModel(Model):
 
     @property
     def max_order(self) -> int:
-        return self.network.order
+        return self.network.exemplars.shape[-1] // self.scaling.scale.shape[-1]
 
     @property
     def width(self) -> Float[Array, ""]:
@@ -106,7 +106,7 @@ def fit_published(
     sequence_id: Any = None,
     varying_noise: bool = False,
     max_order: int | None = None,
-    max_basis: int = 24,
+    max_basis: int = 16,
     max_windows: int = 4096,
 ) -> PublishedModel:
     """Fit the paper's kernel dynamic Bayesian network.

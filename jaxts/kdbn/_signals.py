@@ -114,7 +114,8 @@ def with_kernel_forecast(
     def run() -> KernelForecast:
         # A batch runs this for all its members, so far-off ones must stay harmless.
         values = jnp.where(trust > 0, block, jnp.nan)
-        state = _network.filter_history(network, values[None])
+        # A bad fit shows in the errors below and lowers the weight, so it needs no restarts.
+        state = _network.first_block(network, values, restarts=False)
         mean, variance = _network.predict(network, state, known.ravel())
         expected, noise = conditionals(network.initial, state.belief.mean)
         errors = jnp.where(jnp.isnan(values), jnp.nan, (state.belief.mean - expected) / noise**0.5)

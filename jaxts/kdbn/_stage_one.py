@@ -5,7 +5,6 @@ precision J'J. Observed cells get a zero column in J and a 1 on the diagonal, so
 gaps has the same shapes and one compilation serves them all.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -19,6 +18,7 @@ from jaxts.kdbn._nodes import Linearisation, Node, log_density
 from jaxts.kdbn._smoothing import Link
 
 _MAX_STEPS = 12
+_RESTARTS = 3
 _EXACT_STEPS = 4
 # Squared lengths of the next step, in posterior standard deviations.
 _CLOSE_ENOUGH = 1.0
@@ -52,6 +52,12 @@ class Block(NamedTuple):
         """The negative log posterior, up to a constant."""
         prior = jnp.sum(unknowns[: -len(self.values)] ** 2) / 2
         return prior - jnp.sum(log_density(self.nodes, self.window(unknowns)))
+
+    def fits_badly(self, energy: Float[Array, ""]) -> Bool[Array, ""]:
+        """Whether the squared residuals at this energy are far more than chance would leave."""
+        squares = 2 * energy - jnp.sum(jnp.log(2 * jnp.pi * self.nodes.noise_variance))
+        observed = jnp.sum(~self.missing, dtype=energy.dtype)
+        return (squares > 3 * observed + 15) & jnp.any(self.missing)
 
     def jacobian(self, lines: Linearisation) -> Float[Array, "size unknowns"]:
         size, width = lines.slope.shape
@@ -91,16 +97,21 @@ class _Search(NamedTuple):
     step: Array
     length: Array
     """The share of its next step that the search will try."""
-
-    @property
-    def distance(self) -> Array:
-        """How far the mode still seems: the squared length of `step` in standard deviations."""
-        return -jnp.sum(self.step * self.point.gradient)
+    distance: Array
+    """How far the mode still seems: the squared length of `step` in standard deviations."""
 
 
-def infer_block(block: Block, guess: Float[Array, " size"], exact: bool = False) -> Posterior:
-    """Gauss-Newton steps from `guess` to the mode, then, if `exact`, moment matching around it."""
-    search = _find_mode(block, block.unknowns(guess))
+def infer_block(
+    block: Block,
+    guess: Float[Array, " size"],
+    exact: bool = False,
+    exemplars: Float[Array, "exemplars size"] | None = None,
+) -> Posterior:
+    """Gauss-Newton steps from `guess` to the mode, then, if `exact`, moment matching around it.
+
+    If that mode explains the observations badly, the search restarts from nearby `exemplars`.
+    """
+    search = _find_mode(block, guess, exemplars)
     arrived = search.distance < _CLOSE_ENOUGH
     unknowns, factor = search.point.unknowns + jnp.where(arrived, search.step, 0), search.factor
     if exact:
@@ -115,7 +126,7 @@ def infer_block(block: Block, guess: Float[Array, " size"], exact: bool = False)
     return Posterior(belief, link, search.distance < allowance)
 
 
-def _find_mode(block: Block, start: Array) -> _Search:
+def _find_mode(block: Block, guess: Array, exemplars: Array | None) -> _Search:
     def visit(unknowns: Array) -> _Point:
         return _Point(unknowns, *jax.value_and_grad(block.energy)(unknowns))
 
@@ -127,19 +138,37 @@ def _find_mode(block: Block, start: Array) -> _Search:
         point = choose(better, trial, point)
         # If the old factor finds little left to do, the nodes were all but linear over the step.
         step = -cho_solve((factor, True), point.gradient)
-        return _Search(
-            point, factor, step, jnp.where(better, jnp.minimum(2 * length, 1), length / 3)
-        )
-
-    def while_far(search: _Search, go_on: Callable[[], _Search]) -> _Search:
-        return compute_if(search.distance >= _CLOSE_ENOUGH, go_on, search)
+        length = jnp.where(better, jnp.minimum(2 * length, 1), length / 3)
+        return _Search(point, factor, step, length, -jnp.sum(step * point.gradient))
 
     def iterate(search: _Search, _: None) -> tuple[_Search, None]:
-        return while_far(search, lambda: advance(search.point, search.length)), None
+        far = search.distance >= _CLOSE_ENOUGH
+        return compute_if(far, lambda: advance(search.point, search.length), search), None
 
-    # One step is usually enough, so it stays clear of the loop and of the copies that loops make.
-    first = advance(visit(start), jnp.ones((), start.dtype))
-    return while_far(first, lambda: jax.lax.scan(iterate, first, length=_MAX_STEPS - 1)[0])
+    def descend(search: _Search) -> _Search:
+        return jax.lax.scan(iterate, search, length=_MAX_STEPS)[0]
+
+    def unsettled(search: _Search) -> Bool[Array, ""]:
+        return (search.distance >= _CLOSE_ENOUGH) | block.fits_badly(search.point.energy)
+
+    def retry(best: _Search, start: Array) -> tuple[_Search, None]:
+        def again() -> _Search:
+            one = jnp.ones_like(best.length)
+            search = descend(best._replace(point=visit(start), length=one, distance=jnp.inf * one))
+            return choose(search.point.energy <= best.point.energy, search, best)
+
+        return compute_if(unsettled(best), again, best), None
+
+    def search_widely(exemplars: Array) -> _Search:
+        nearest = jax.lax.top_k(_closeness(exemplars, block.values), _RESTARTS + 1)[1]
+        starts = jax.vmap(block.unknowns)(exemplars[nearest[1:]])
+        return jax.lax.scan(retry, first, jnp.vstack([first.point.unknowns, starts]))[0]
+
+    # One step is usually enough, so it stays clear of the loops and of the copies that they make.
+    first = advance(visit(block.unknowns(guess)), jnp.ones((), guess.dtype))
+    if exemplars is None or len(exemplars) <= _RESTARTS:
+        return compute_if(first.distance >= _CLOSE_ENOUGH, lambda: descend(first), first)
+    return compute_if(unsettled(first), lambda: search_widely(exemplars), first)
 
 
 def _match_moments(block: Block, unknowns: Array, factor: Array) -> tuple[Array, Array]:
@@ -170,12 +199,15 @@ def nearest_exemplar(
     exemplars: Float[Array, "exemplars size"], values: Float[Array, " size"]
 ) -> Float[Array, " size"]:
     """The training block closest to the observed cells: a start in the right basin."""
-    observed = ~jnp.isnan(values)
-    closeness = exemplars @ jnp.where(observed, 2 * values, 0) - exemplars**2 @ observed.astype(
-        values.dtype
-    )
+    closeness = _closeness(exemplars, values)
     # Two plain reductions are several times faster on a CPU than one `argmax`.
     index = jnp.arange(len(exemplars), dtype=values.dtype)
     return exemplars[
         jnp.max(jnp.where(closeness == jnp.max(closeness), index, 0)).astype(jnp.int32)
     ]
+
+
+def _closeness(exemplars: Array, values: Array) -> Float[Array, " exemplars"]:
+    """Minus the squared distance over the observed cells, up to a constant."""
+    seen = ~jnp.isnan(values)
+    return exemplars @ jnp.where(seen, 2 * values, 0) - exemplars**2 @ seen.astype(values.dtype)

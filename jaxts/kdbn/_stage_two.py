@@ -4,19 +4,17 @@ A short scan finds the mean path and a line through each node along it. The join
 whole block then comes from one triangular solve.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import Gaussian
 from jaxts.kdbn._cells import banded
 from jaxts.kdbn._moments import expected_linearisation, noise_excess
-from jaxts.kdbn._nodes import Linearisation, Node, repeated
+from jaxts.kdbn._nodes import Linearisation, Node, Transition
 
 # In kernel widths. Chaos would otherwise overflow a linearised variance that means nothing by then.
 _MAX_STD = 1e6
@@ -56,21 +54,23 @@ def sample_path(
         cell = jnp.where(jnp.isnan(value), mean if draw is None else mean + std * draw, value)
         return jnp.append(window[1:], cell), Path(cell, mean, std)
 
-    return jax.lax.scan(step, block, (jnp.arange(len(known), dtype=jnp.int32), known, noise))[1]
+    last, path = jax.lax.scan(step, block, (jnp.arange(len(known), dtype=jnp.int32), known, noise))
+    # A short path is all in the last window, which spares the loop from recording it.
+    return path._replace(cells=last[-len(known) :]) if len(known) <= len(block) else path
 
 
 def propagate(
-    shared: Node, belief: Gaussian, future: Float[Array, " cells"], exact: bool = False
+    transition: Transition, belief: Gaussian, future: Float[Array, " cells"], exact: bool = False
 ) -> tuple[Float[Array, " cells"], Float[Array, " cells"]]:
     """The mean and variance of the cells after `belief`. Those not NaN in `future` are given."""
     size, cells = len(belief.mean), len(future)
     advance = _advance_exact if exact else _advance_linearised
     if cells <= size:
-        ahead = advance(shared, belief, future)
+        ahead = advance(transition, belief, future)
         return ahead.mean, ahead.variance
 
     def step(belief: Gaussian, known: Array) -> tuple[Gaussian, tuple[Array, Array]]:
-        ahead = advance(shared, belief, known)
+        ahead = advance(transition, belief, known)
         # The tiny extra columns keep the root's rank full, and so its gradient finite.
         jitter = jnp.finfo(known.dtype).eps * jnp.eye(size, dtype=known.dtype)
         root = jnp.hstack([jnp.clip(ahead.root, -_MAX_STD, _MAX_STD), jitter])
@@ -81,33 +81,36 @@ def propagate(
     return mean.ravel()[:cells], variance.ravel()[:cells]
 
 
-def _advance_linearised(shared: Node, belief: Gaussian, known: Array) -> Gaussian:
-    size, cells = len(belief.mean), len(known)
-    path = mean_path(shared, belief.mean, known)
-    windows = jnp.concatenate([belief.mean, path])[np.arange(cells)[:, None] + np.arange(size)]
-    by_row = windows.reshape(-1, len(shared.bias), size)
-    lines = jax.vmap(jax.vmap(partial(Node.linearise, future=True)), (None, 0))(shared, by_row)
-    lines = _given(
-        known, Linearisation(path, lines.slope.reshape(-1, size), lines.variance.ravel())
-    )
+def _advance_linearised(transition: Transition, belief: Gaussian, known: Array) -> Gaussian:
+    nodes, path = transition.lined_up(len(known)), mean_path(transition.nodes, belief.mean, known)
+    window = jnp.concatenate([belief.mean, path])
+    features = jax.vmap(Node.features, (0, None))(nodes, window)
+    slopes = jax.vmap(Node.slope, (0, 0, None))(nodes, features, window)
+    variances = jax.vmap(Node.variance)(nodes, features)
+    lines = _given(known, Linearisation(path, slopes, variances))
     ahead = _joint(belief, lines)
-    if not shared.varying_noise:
-        return ahead
+    if nodes.varying_noise:
+        # Uncertain parents make the noise level uncertain too, which raises its expected value.
+        root = jnp.vstack([jnp.pad(belief.root, ((0, 0), (0, len(known)))), ahead.root])
+        spread = jax.vmap(Node.log_noise_slope, (0, 0, None))(nodes, features, window) @ root
+        variances += jax.vmap(noise_excess)(nodes, features, jnp.sum(spread**2, axis=1))
+        ahead = _joint(belief, _given(known, lines._replace(variance=variances)))
 
-    # Uncertain parents make the noise level uncertain too, which raises its expected value.
-    nodes = repeated(shared, cells)
-    features = jax.vmap(Node.features)(nodes, windows)
-    slopes = banded(jax.vmap(Node.log_noise_slope)(nodes, features, windows))
-    root = jnp.vstack([jnp.pad(belief.root, ((0, 0), (0, cells))), ahead.root])
-    excess = jax.vmap(noise_excess)(nodes, features, jnp.sum((slopes @ root) ** 2, axis=1))
-    return _joint(belief, _given(known, lines._replace(variance=lines.variance + excess)))
+    # The mean path is free of the noise that the nodes were trained on, which biases it. The
+    # second-order term of each node mends that, and holds only while it is small.
+    uncertainty = jnp.concatenate([belief.variance, ahead.variance])
+    curvature = jax.vmap(Node.curvature, (0, 0, None))(nodes, features, window)
+    bias = jnp.sum(curvature * uncertainty[None], axis=1) / 2
+    limit = jnp.where(jnp.isnan(known), jnp.sqrt(variances), 0)
+    return Gaussian(path + _through(lines, jnp.clip(bias, -limit, limit)), ahead.root)
 
 
-def _advance_exact(shared: Node, belief: Gaussian, known: Array) -> Gaussian:
+def _advance_exact(transition: Transition, belief: Gaussian, known: Array) -> Gaussian:
     def step(state: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple:
         (mean, covariance), (cell, value) = state, inputs
         line = _given(
-            value, expected_linearisation(node_at(shared, cell), mean, covariance, future=True)
+            value,
+            expected_linearisation(node_at(transition.nodes, cell), mean, covariance, future=True),
         )
         cross = covariance @ line.slope
         last_row = jnp.append(cross[1:], line.slope @ cross + line.variance)
@@ -116,7 +119,8 @@ def _advance_exact(shared: Node, belief: Gaussian, known: Array) -> Gaussian:
 
     start = belief.mean, belief.root @ belief.root.T
     cells = jnp.arange(len(known), dtype=jnp.int32)
-    return _joint(belief, jax.lax.scan(step, start, (cells, known))[1])
+    lines = jax.lax.scan(step, start, (cells, known))[1]
+    return _joint(belief, lines._replace(slope=banded(lines.slope)))
 
 
 def _given(known: Array, lines: Linearisation) -> Linearisation:
@@ -131,9 +135,13 @@ def _given(known: Array, lines: Linearisation) -> Linearisation:
 
 def _joint(belief: Gaussian, lines: Linearisation) -> Gaussian:
     """The joint distribution of consecutive cells. Its root starts with the noise of `belief`."""
-    size = len(belief.mean)
-    slopes = banded(lines.slope)
-    spread = partial(solve_triangular, -slopes[:, size:], lower=True, unit_diagonal=True)
+    inherited = lines.slope[:, : len(belief.mean)] @ belief.root
     # Two square solves stay below the size at which BLAS wakes its threads.
-    sources = slopes[:, :size] @ belief.root, jnp.diag(jnp.sqrt(lines.variance))
-    return Gaussian(lines.mean, jnp.hstack([spread(source) for source in sources]))
+    roots = _through(lines, inherited), _through(lines, jnp.diag(jnp.sqrt(lines.variance)))
+    return Gaussian(lines.mean, jnp.hstack(roots))
+
+
+def _through(lines: Linearisation, disturbance: Float[Array, "cells *any"]) -> Array:
+    """The effect on every cell of a disturbance to each, as the later ones inherit it."""
+    coupling = lines.slope[:, -len(lines.slope) :]
+    return solve_triangular(-coupling, disturbance, lower=True, unit_diagonal=True)

@@ -1,7 +1,6 @@
 """Forecasting as observations arrive, with interval widths recalibrated on the way."""
 
 import dataclasses
-import math
 from typing import Any
 
 import equinox as eqx
@@ -33,11 +32,10 @@ from jaxts._core import (
 )
 from jaxts.kdbn._forecast import as_future, as_table, forecast_checked
 from jaxts.kdbn._model import Method, Model
+from jaxts.kdbn._recalibration import Widths, issue, learn, start_widths
 from jaxts.kdbn._seasons import CONTEXT
 
 MAX_STREAM_HORIZON = 1024
-# A stuck sensor is never missed, so without a floor its intervals would shrink for ever.
-_LOG_WIDTH_LIMITS = (math.log(0.4), math.log(100))
 _ROWS_AT_ONCE = 128
 
 
@@ -47,17 +45,13 @@ class Stream(eqx.Module):
 
     Attributes:
         prediction: The recalibrated forecast of the next values.
-        log_width: The log of the factor by which each step's intervals are now widened.
+        widths: The state of the recalibration.
     """
 
     model: Model
     prediction: LocationScalePrediction
-    log_width: Float[Array, " horizon"]
+    widths: Widths
     past: Float[Array, "context channels"]
-    issued: Float[Array, "2 horizon horizon"]
-    """The interval ends still to be checked, by the forecast's age and its step."""
-    level: Float[Array, ""]
-    rate: Float[Array, ""]
     status: Int[Array, ""]
 
 
@@ -67,14 +61,14 @@ def start_stream(
     horizon: int,
     *,
     level: Any = 0.95,
-    rate: Any = 0.02,
+    rate: Any = 0.011,
     inputs: Any = None,
     future_inputs: Any = None,
 ) -> Stream:
     """Begin forecasting `horizon` steps ahead from the end of `history`.
 
-    Whenever an observation checks an interval, that step's log width moves by
-    `rate` (miss - (1 - `level`)), so that in the long run the share `level` is covered.
+    Each miss widens the intervals of its step and each hit narrows them, so that in the long run
+    the share of misses stays within a tenth of 1 - `level`.
 
         stream = kdbn.start_stream(model, history, 12)
         stream = kdbn.update(stream, 3.2)  # or NaN, for a gap
@@ -87,7 +81,7 @@ def start_stream(
     The other arguments are those of `forecast`.
     """
     table = as_table(model, history, inputs, "history")
-    future = as_future(model, as_count(horizon, "horizon", 1, MAX_STREAM_HORIZON), future_inputs)
+    future = as_future(table, as_count(horizon, "horizon", 1, MAX_STREAM_HORIZON), future_inputs)
     level, rate = (
         as_probability(level, "level", table.dtype),
         as_probability(rate, "rate", table.dtype),
@@ -109,7 +103,7 @@ def update(stream: Stream, value: Any, *, inputs: Any = None, future_inputs: Any
         raise ValueError(f"`value` must be one number, but has shape {value.shape}. See `run`.")
     row = None if inputs is None else as_floats(inputs, "inputs").reshape(1, -1)
     table = as_table(_model_of(stream), value.reshape(1), row, "value")
-    future = as_future(stream.model, len(stream.log_width), future_inputs)
+    future = as_future(table, len(stream.widths.offset), future_inputs)
     return report(_update(stream, table, future))
 
 
@@ -122,7 +116,7 @@ def run(
     `series[t]` arrived. `future_inputs[t]` holds the inputs known for the rows after t.
     """
     table = as_table(_model_of(stream), series, inputs, "series")
-    rows, horizon, channels = len(table), len(stream.log_width), table.shape[1]
+    rows, horizon, channels = len(table), len(stream.widths.offset), table.shape[1]
     futures = np.full((rows, horizon, channels), np.nan, table.dtype)
     if future_inputs is not None:
         known = narrow(as_floats(future_inputs, "future_inputs"), "future_inputs", table.dtype)
@@ -158,19 +152,16 @@ def _latest_observation(table: Array) -> Int[Array, " rows"]:
 
 @compiled
 def _start(model: Model, table: Values, future: Values, level: Values, rate: Values) -> Stream:
-    table, horizon = jnp.asarray(table), len(future)
+    table = jnp.asarray(table)
     past = _context(table, _latest_observation(table), len(table))
     prediction = forecast_checked(model, past, future, method=Method())
     settings = jnp.stack([level, rate])
     status = worst(
         prediction.status, flag(~((settings >= 0) & (settings <= 1)), Status.BAD_SETTING)
     )
-    issued = jnp.full((2, horizon, horizon), jnp.nan, table.dtype)
-    issued = issued.at[:, 0].set(jnp.stack(prediction.interval(level)))
+    widths = start_widths(prediction, *settings)
     prediction = void_if_failed(dataclasses.replace(prediction, status=status))
-    return Stream(
-        model, prediction, jnp.zeros(horizon, table.dtype), past, issued, *settings, status
-    )
+    return Stream(model, prediction, widths, past, status)
 
 
 @compiled
@@ -192,7 +183,7 @@ def _run(
 
     def step(state: Stream, inputs: tuple) -> tuple[Stream, LocationScalePrediction]:
         row, value, raw = inputs
-        return choose(row < count, _recalibrate(state, value, raw), state), state.prediction
+        return choose(row < count, _absorb(state, value, raw), state), state.prediction
 
     rows = jnp.arange(len(table), dtype=jnp.int32)
     batch = min(_ROWS_AT_ONCE, len(rows)) if len(rows) > 1 else None
@@ -203,16 +194,9 @@ def _run(
     return dataclasses.replace(light, model=stream.model, past=past), predictions
 
 
-def _recalibrate(stream: Stream, value: Array, raw: LocationScalePrediction) -> Stream:
-    lower, upper = jnp.diagonal(stream.issued, axis1=1, axis2=2)
-    missed = ((value < lower) | (value > upper)).astype(value.dtype)
-    surplus = jnp.where(jnp.isnan(value) | jnp.isnan(lower), 0, missed - (1 - stream.level))
-    log_width = jnp.clip(stream.log_width + stream.rate * surplus, *_LOG_WIDTH_LIMITS)
+def _absorb(stream: Stream, value: Array, raw: LocationScalePrediction) -> Stream:
+    widths, prediction = issue(learn(stream.widths, value), raw)
     # A failure stays, so that the end of a batched run still shows it. A doubt is about one row.
     status = worst(raw.status, jnp.where(has_failed(stream.status), stream.status, 0))
-    prediction = void_if_failed(dataclasses.replace(raw.widened(jnp.exp(log_width)), status=status))
-    newest = jnp.stack(prediction.interval(stream.level))[:, None]
-    issued = jnp.concatenate([newest, stream.issued[:, :-1]], axis=1)
-    return dataclasses.replace(
-        stream, prediction=prediction, log_width=log_width, issued=issued, status=status
-    )
+    prediction = void_if_failed(dataclasses.replace(prediction, status=status))
+    return dataclasses.replace(stream, prediction=prediction, widths=widths, status=status)

@@ -10,7 +10,7 @@ from jaxts._core import Gaussian, Scaling, condition
 from jaxts.kdbn import _linear
 from jaxts.kdbn._cells import future_blocks, past_blocks
 from jaxts.kdbn._network import KernelNetwork
-from jaxts.kdbn._nodes import Node, in_one_window
+from jaxts.kdbn._nodes import Node, Transition, in_one_window
 from tests.kdbn.support import autoregression, autoregression_covariance, dense_posterior, hide
 
 pytestmark = [pytest.mark.usefixtures("float64"), pytest.mark.xdist_group("kdbn-oracles")]
@@ -50,7 +50,7 @@ def kernel_model(float64):
 
     network = KernelNetwork(
         initial=in_one_window(stacked(range(ORDER)), skip=ORDER),
-        shared=stacked([ORDER]),
+        transition=Transition(stacked([ORDER])),
         exemplars=jnp.zeros((1, ORDER)),
         marginal_variance=jnp.asarray(autoregression_covariance(AR, 1)[0] / WIDTH**2),
         limits=jnp.array([[-1.0], [1.0]]),

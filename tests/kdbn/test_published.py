@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("kdbn-published")
 
 def test_one_step_from_a_complete_history_is_the_rvm(published, mackey_glass):
     lags = np.lib.stride_tricks.sliding_window_view(mackey_glass[:600], 13)
-    rvm = regression.fit_rvm(lags[:, :-1], lags[:, -1], width=0.8, max_basis=24)
+    rvm = regression.fit_rvm(lags[:, :-1], lags[:, -1], width=0.8, max_basis=16)
     histories, _ = cases(mackey_glass[600:], 12, 12)
     p, expected = forecast_all(published, histories, 12), regression.predict(rvm, histories)
     np.testing.assert_allclose(p.mean[:, 0], expected.mean, atol=2e-3)
@@ -47,7 +47,9 @@ def test_exact_moments_match_monte_carlo(published):
     mean, root = published.network.exemplars[5], 0.05 * rng.normal(size=(12, 12))
     noise = rng.normal(size=(100_000, 12))
     noise = np.concatenate([noise, -noise])
-    draws = jax.vmap(lambda window: node.linearise(window, future=True))(mean + noise @ root.T)
+    draws = jax.vmap(
+        lambda w: node.linearise(w)._replace(variance=node.variance(node.features(w)))
+    )(mean + noise @ root.T)
     line = expected_linearisation(node, mean, jnp.asarray(root @ root.T), future=True)
     assert line.mean == pytest.approx(float(draws.mean.mean()), abs=1e-3)
     np.testing.assert_allclose(line.slope, draws.slope.mean(axis=0), atol=3e-3)
