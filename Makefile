@@ -6,6 +6,9 @@ BIN := $(VENV)/bin
 .PHONY: test demo lint benchmarks
 
 # Pass pytest options like this: make test ARGS="tests/kdbn -x"
+# The workers fill the cores, and compiling is most of their time.
+test: export OPENBLAS_NUM_THREADS ?= 1
+test: export XLA_FLAGS ?= --xla_backend_optimization_level=1
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
 

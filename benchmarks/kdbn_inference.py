@@ -1,7 +1,7 @@
 """Variational inference beside the samplers.
 
 Mackey-Glass has the paper's settings. The laser is standardised and trained on 1,500 values,
-with order 24 and width 5.
+with order 24, width 5 and up to 48 kernels a node.
 """
 
 import functools
@@ -13,7 +13,7 @@ import numpy as np
 
 import jaxts
 from benchmarks import _tasks as tasks
-from benchmarks.harness import Report, measure, speedup
+from benchmarks.harness import Report, Timing, measure, speedup
 from jaxts import baselines, datasets, kdbn, metrics
 
 NUTS_WINDOWS = 24
@@ -24,7 +24,7 @@ def run(report: Report) -> None:
     warnings.simplefilter("ignore", jaxts.StatusWarning)
     task = tasks.mackey_glass_task()
     model = kdbn.fit_published(task.sequences[0], 30, tasks.MACKEY_GLASS_WIDTH)
-    against_weighting(report, model, task)
+    against_weighting(report)
     note = (
         f"The missing values of {NUTS_WINDOWS} histories. The error is the mean distance between "
         "the two posterior means, in NUTS's standard deviations, and the spread is the mean of "
@@ -35,34 +35,42 @@ def run(report: Report) -> None:
     with report.table("The posterior against NUTS", note) as rows:
         rows += against_nuts("Mackey-Glass", model, task.windows(1, NUTS_WINDOWS)[0])
         laser = tasks.prepared(tasks.column(report, *tasks.REAL_SERIES["laser"]))
-        model = kdbn.fit_published(laser[: tasks.TRAINING_ROWS], 24, 5.0)
+        model = kdbn.fit_published(laser[: tasks.TRAINING_ROWS], 24, 5.0, max_basis=48)
         rows += against_nuts("laser", model, tasks.windows(laser, 1524, 24, 1, NUTS_WINDOWS)[0])
 
 
-def against_weighting(report: Report, model: kdbn.PublishedModel, task: tasks.Task) -> None:
+def against_weighting(report: Report) -> None:
     note = (
-        "Mackey-Glass, 30 steps after each of 1,024 histories. Likelihood weighting has 500 "
+        "Mackey-Glass, 30 steps after 256 histories for each of 10 seeds. Likelihood weighting has 500 "
         "samples, and its time leaves out finding its quantiles. Both are scored on the histories "
         "where it did not collapse."
     )
     with report.table("Against likelihood weighting", note) as rows:
-        histories, actual = task.windows(30, 1024)
+        runs = [tasks.mackey_glass_task(seed) for seed in range(10)]
+        models = [kdbn.fit_published(t.sequences[0], 30, tasks.MACKEY_GLASS_WIDTH) for t in runs]
+        histories, actual = np.swapaxes([task.windows(30, 256) for task in runs], 0, 1)
+        weighting = functools.partial(tasks.sample_all, baselines.likelihood_weighting)
+
+        def timed(forecast: Any, gappy: tasks.Windows, repeats: int) -> tuple[Timing, Any]:
+            each = [forecast(model, h, 30) for model, h in zip(models, gappy, strict=True)]
+            timing = measure(lambda: forecast(models[0], gappy[0], 30), repeats).per(256)
+            return timing, jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+
         for share in (0.1, 0.3, 0.5):
             gappy = tasks.hidden(histories, share)
-            ours = measure(functools.partial(tasks.forecast_all, model, gappy, 30))
-            sample = functools.partial(tasks.sample_all, baselines.likelihood_weighting, model)
-            theirs = measure(functools.partial(sample, gappy, 30), 2)
-            failed = np.isnan(theirs.result.effective_samples)
-            scored = np.where(failed[:, None], np.nan, actual)
+            ours, variational = timed(tasks.forecast_all, gappy, 15)
+            theirs, sampled = timed(weighting, gappy, 3)
+            failed = np.isnan(sampled.effective_samples)
+            scored = np.where(failed[..., None], np.nan, actual)
             rows.append(
                 {
                     "missing": f"{share:.0%}",
-                    "variational (ms)": 1e3 * ours.per(1024).seconds,
-                    "weighting (ms)": 1e3 * theirs.per(1024).seconds,
+                    "variational (ms)": 1e3 * ours.seconds,
+                    "weighting (ms)": 1e3 * theirs.seconds,
                     "speed-up": speedup(ours, theirs),
-                    "variational score": f"{metrics.interval_score(scored, ours.result):.4f}",
-                    "weighting score": f"{metrics.interval_score(scored, theirs.result):.4f}",
-                    "median effective samples": np.nanmedian(theirs.result.effective_samples),
+                    "variational score": f"{metrics.interval_score(scored, variational):.4f}",
+                    "weighting score": f"{metrics.interval_score(scored, sampled):.4f}",
+                    "median effective samples": np.nanmedian(sampled.effective_samples),
                     "collapsed": f"{failed.mean():.0%}",
                 }
             )

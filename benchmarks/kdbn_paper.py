@@ -4,7 +4,8 @@ Every method sees the same histories, of as many values as the order, and foreca
 The networks fill gaps from their nearest training windows. CWC has eta = 10 and mu = 0.95, and
 NMPIW is relative to the range of the values that followed. Scores are means over the repeats,
 each with its own data, fits and 40 histories. A sampler that collapses gives no forecast: it is
-scored on the rest, which flatters it. Times are per window, in a batch.
+scored on the rest, which flatters it. Times are per window, in a batch. A node has up to 16
+kernels on Mackey-Glass and 48 elsewhere.
 """
 
 import functools
@@ -63,17 +64,26 @@ def run(report: Report) -> None:
         rows += compare(stretches, chosen_width(stretches[0]), with_default=True)
 
 
+def basis(task: Task) -> int:
+    return 16 if task.name == "Mackey-Glass" else 48
+
+
 def chosen_width(task: Task) -> float:
     widths = np.nanstd(task.sequences) * np.geomspace(2, 32, 5)
     search = kdbn.cross_validate(
-        **task.training, widths=widths, orders=[task.order], folds=10, horizon=HORIZON
+        **task.training,
+        widths=widths,
+        orders=[task.order],
+        folds=10,
+        horizon=HORIZON,
+        max_basis=basis(task),
     )
     return float(search.best["width"])
 
 
 def fit_all(task: Task, width: float, seed: int, with_default: bool) -> dict[str, Forecaster]:
     key, data = jax.random.key(seed), task.training
-    network = kdbn.fit_published(**data, order=task.order, width=width)
+    network = kdbn.fit_published(**data, order=task.order, width=width, max_basis=basis(task))
 
     def sampled(forecast: Callable[..., Any], model: Any) -> Forecaster:
         return lambda histories: tasks.sample_all(forecast, model, histories, HORIZON)
@@ -136,7 +146,9 @@ def assess(forecaster: Forecaster, histories: tasks.Windows, actual: tasks.Windo
 
 
 def draw_intervals(task: Task, width: float) -> None:
-    model = kdbn.fit_published(**task.training, order=task.order, width=width)
+    model = kdbn.fit_published(
+        **task.training, order=task.order, width=width, max_basis=basis(task)
+    )
     history, actual = np.split(task.later[: task.order + HORIZON], [task.order])
     figure = require("matplotlib.figure").Figure(figsize=(11, 7), layout="constrained")
     for ax, share in zip(figure.subplots(2, 2, sharey=True).flat, SHARES, strict=True):

@@ -1,5 +1,6 @@
 """What every family shares: input checks, scaling, lag windows, status and predictions."""
 
+from jaxts._core._chunks import in_chunks
 from jaxts._core._gaussian import Gaussian, condition
 from jaxts._core._inputs import (
     Values,
@@ -79,6 +80,7 @@ __all__ = [
     "fit_scaling",
     "flag",
     "has_failed",
+    "in_chunks",
     "interpolate",
     "is_traced",
     "judged",

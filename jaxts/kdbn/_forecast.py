@@ -1,5 +1,6 @@
 """Forecasts, imputations and sample paths, from either kind of model."""
 
+import functools
 from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from jaxts._core import (
     as_series,
     compiled,
     flag,
+    in_chunks,
     is_traced,
     judged,
     non_finite,
@@ -72,7 +74,7 @@ def forecast(
     """
     past, future = as_question(model, history, horizon, inputs, future_inputs)
     method = Method(_is_exact(stage_one, "stage_one"), _is_exact(stage_two, "stage_two"))
-    return report(forecast_checked(model.pruned(), past, future, method=method))
+    return report(_forecast(model.pruned(), past, future, method=method))
 
 
 def impute(
@@ -218,6 +220,13 @@ def forecast_checked(
     if not model.num_inputs:
         future = jnp.full_like(future, jnp.nan)  # A constant, so the compiler can drop it.
     return finished(model, model.forecast_table(past, future, method), status)
+
+
+@compiled
+def _forecast(
+    model: Model, past: Values, future: Values, *, method: Method
+) -> LocationScalePrediction:
+    return in_chunks(functools.partial(forecast_checked, method=method), model, past, future)
 
 
 @compiled
