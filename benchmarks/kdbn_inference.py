@@ -41,7 +41,7 @@ def run(report: Report) -> None:
 
 def against_weighting(report: Report) -> None:
     note = (
-        "Mackey-Glass, 30 steps after 256 histories for each of 10 seeds. Likelihood weighting has 500 "
+        "Mackey-Glass, 30 steps after 256 histories, over 10 seeds. Likelihood weighting has 500 "
         "samples, and its time leaves out finding its quantiles. Both are scored on the histories "
         "where it did not collapse."
     )
