@@ -2,10 +2,12 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from equinox.internal import unvmap_any
@@ -13,6 +15,8 @@ from jaxtyping import Array, Bool
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_OPTIMISATION_LEVEL = "xla_backend_optimization_level"
 
 
 def compiled(function: Callable[Arguments, Result]) -> Callable[..., Result]:
@@ -28,9 +32,12 @@ def compiled_for_one_use(function: Callable[Arguments, Result]) -> Callable[...,
     """`compiled`, for a large program that takes far longer to compile than to run.
 
     A plain call on a CPU skips the costliest optimisations, which saves a quarter of that time.
+    A level that the user has set in `XLA_FLAGS` stands.
     """
     nested = _jit(function)
-    quick = _jit(function, compiler_options={"xla_backend_optimization_level": 1})
+    if _OPTIMISATION_LEVEL in os.environ.get("XLA_FLAGS", ""):
+        return nested
+    quick = _jit(function, compiler_options={_OPTIMISATION_LEVEL: 1})
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Result:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+from jax.scipy.stats import norm
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpyro.infer.util import potential_energy
 
@@ -35,7 +36,8 @@ def block_model(
     else:
         # The entries of observed cells are unused, and the prior only keeps them from wandering.
         offset: Any = numpyro.sample("latent", prior.mask(~missing).to_event(1))
-        cells = jnp.where(missing, start + jnp.sqrt(nodes.noise_variance) * offset, values)
+        moved = start + jnp.sqrt(nodes.noise_variance) * jnp.asarray(offset)
+        cells = jnp.where(missing, moved, values)
         evidence = jnp.sum(log_density(nodes, cells))
     numpyro.deterministic("cells", cells)
     numpyro.factor("evidence", evidence)
@@ -49,7 +51,7 @@ def _forward(nodes: Node, values: Array, noise: Array) -> tuple[Array, Array]:
         features = node.features(cells)
         mean, std = node.mean(features), jnp.sqrt(node.noise(features))
         cell = jnp.where(jnp.isnan(value), mean + std * draw, value)
-        density: Any = dist.Normal(mean, std, validate_args=False).log_prob(cell)
+        density = norm.logpdf(cell, mean, std)
         return cells.at[index].set(cell), jnp.where(jnp.isnan(value), 0, density)
 
     inputs = nodes, jnp.arange(len(values)), values, noise

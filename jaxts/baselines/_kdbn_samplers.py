@@ -132,12 +132,12 @@ def _continued(
     # Few effective draws understate their own spread, and their mean is uncertain too.
     centre = (means @ weights)[:, None]
     means = centre + (means - centre) * jnp.sqrt((effective + 1) / jnp.maximum(effective - 1, 1))
-    prediction = SampledPrediction(
-        scaling.restore(means),
-        scaling.scale * stds,
-        scaling.restore(windows),
-        weights,
-        effective,
-        status,
+    prediction = SampledPrediction(  # pyright: ignore[reportCallIssue]
+        means=scaling.restore(means),
+        stds=scaling.scale * stds,
+        windows=scaling.restore(windows),
+        weights=weights,
+        effective_samples=effective,
+        status=status,
     )
     return judged(prediction, flag(network.overshoot(values) >= 1, Status.OUTSIDE_TRAINING_RANGE))

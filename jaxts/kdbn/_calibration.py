@@ -187,7 +187,9 @@ def _tail(log_odds: Array) -> Array:
 def johnson(median: Array, std: Array, skew: Array, tail: Array) -> JohnsonPrediction:
     """The distribution whose 95% interval is as wide as a Gaussian's with this `std`."""
     scale = std * _Z95 * tail / jnp.sinh(_Z95 * tail)
-    return JohnsonPrediction(median, scale, skew, tail, jnp.int32(Status.OK))
+    return JohnsonPrediction(  # pyright: ignore[reportCallIssue]
+        median=median, scale=scale, skew=skew, tail=tail, status=jnp.int32(Status.OK)
+    )
 
 
 def tail_weight(calibration: Calibration) -> Float[Array, ""]:

@@ -1,5 +1,6 @@
 """The default model: a linear and a kernel network, weighed and calibrated on held-out data."""
 
+import dataclasses
 from functools import partial
 
 import jax
@@ -53,9 +54,7 @@ class DefaultModel(Model):
     def pruned(self) -> "DefaultModel":
         if self.kernel is None or is_traced(self.kernel.helps) or np.asarray(self.kernel.helps):
             return self
-        return DefaultModel(
-            self.linear, None, self.periods, self.calibration, self.scaling, self.status
-        )
+        return dataclasses.replace(self, kernel=None)
 
     def forecast_table(self, past: Array, future: Array, method: Method) -> JohnsonPrediction:
         _refuse_exact(method)

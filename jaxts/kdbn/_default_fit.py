@@ -62,9 +62,12 @@ def _calibrate(rehearsal: Rehearsal, kernel: KernelExpert, signals: Signals) -> 
         flag(count < MIN_WINDOWS, Status.TOO_FEW_ROWS),
         flag(count < max(_ENOUGH_WINDOWS, 2 * actual.shape[-1]), Status.FEW_CALIBRATION_POINTS),
     )
-    calibration = fit_calibration(*pooled)
-    return judged(
-        DefaultModel(
-            rehearsal.linear, kernel, rehearsal.periods, calibration, rehearsal.scaling, status
-        )
+    model = DefaultModel(
+        linear=rehearsal.linear,
+        kernel=kernel,
+        periods=rehearsal.periods,
+        calibration=fit_calibration(*pooled),
+        scaling=rehearsal.scaling,
+        status=status,
     )
+    return judged(model)

@@ -61,7 +61,7 @@ def filter_with_drift(
     chance = jax.nn.sigmoid((best**2 / variance - _EVEN_ODDS**2) / 2)
     step *= chance
     drift = Drift(level, chance * best, chance * (variance + (1 - chance) * best**2), guess + step)
-    errors = jnp.where(seen, errors + error_slope @ step, jnp.nan)
+    errors = jnp.where(seen, jnp.add(errors, error_slope @ step), jnp.nan)
     return Gaussian(mean + mean_slope @ step, root), errors, drift
 
 

@@ -94,9 +94,9 @@ def _screen(
         windows.cells[chosen, :linear_size]
     )
     windows = windows.thinned(_MAX_WINDOWS, (max_order + 1) * channels)
-    orders, factors = (grid.ravel() for grid in np.meshgrid(np.int32(_ORDERS), _WIDTHS))
+    orders, factors = (grid.ravel() for grid in np.meshgrid(np.array(_ORDERS, np.int32), _WIDTHS))
     orders = jnp.minimum(orders, jnp.minimum(order, max_order))
-    widths = factors.astype(dtype) * jnp.sqrt((orders * channels).astype(dtype))
+    widths = jnp.asarray(factors, dtype) * jnp.sqrt((orders * channels).astype(dtype))
     linear_error = _mean_error(series_cells(paths, channels)[:steps].T, actual)
     contest = Contest(windows, actual, split(windows, order), orders, widths, linear_error)
 

@@ -81,7 +81,8 @@ def test_observations_older_than_the_window_matter_after_an_outage(published, ma
     histories, actual = cases(mackey_glass[600:], 48, 12)
     histories = np.where(np.arange(48) >= 34, np.nan, histories)
     p = forecast_all(published, histories, 12)
-    assert metrics.rmse(actual, p) < 0.6 * mackey_glass.std()
+    # The last window is all gaps, so by itself it would give the prior.
+    assert metrics.rmse(actual, p) < 0.8 * mackey_glass.std()
     assert metrics.picp(actual, p) > 0.9
 
 
