@@ -25,6 +25,7 @@ _SMOOTHING = 0.05
 _STEPS = 60
 # The prior counts as much as this many forecasts, which overlap too much to count in full.
 _PRIOR_FORECASTS = 12.0
+_UNFAMILIAR_LOG_RATIO = 6.0
 _Z95 = 1.96
 
 
@@ -147,19 +148,25 @@ class _Design(NamedTuple):
     kernel_log_std: Float[Array, " horizon"]
     kernel_trust: Float[Array, " horizon"]
     informed: Float[Array, " horizon"]
-    """0 with no recent observation, where the linear network's own spread is the best guide."""
+    """How far the learnt scale applies: 0 with no recent observation, or in a foreign process."""
 
 
 def _design(s: Signals, terms: _Terms, typical: Array) -> _Design:
     ones = jnp.ones_like(s.mean)
-    informed = -jnp.expm1(-s.slow_errors.weight) * ones
+    # Errors hundreds of times the usual mean another process, about which training says nothing.
+    slow = s.slow_errors.shrunk(typical, 2.0)
+    familiar = jax.nn.sigmoid(2 * (_UNFAMILIAR_LOG_RATIO - jnp.log(slow / typical)))
+    seen = -jnp.expm1(-s.slow_errors.weight)
+    informed = seen * familiar * ones
     # Each term comes twice, so that its coefficient may differ between short and long histories.
     length = jnp.mean(s.replay.weight[0] / (s.replay.weight[0] + 1)) - 0.4
     stacked = (jnp.stack([term.value * ones for term in group]) for group in terms)
     return _Design(
         terms=tuple(jnp.vstack([group, length * group]) for group in stacked),
         mean=s.mean,
-        log_std=jnp.log(s.std) + informed * jnp.log(typical),
+        log_std=jnp.log(s.std)
+        + informed * jnp.log(typical)
+        + seen * (1 - familiar) * jnp.log(slow),
         kernel_mean=s.kernel.mean,
         kernel_log_std=jnp.log(s.kernel.std),
         kernel_trust=s.kernel.trust * ones,

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from jaxts._core import Gaussian, compute_if, condition, masked_mean, spread_rows
-from jaxts.kdbn._cells import allowed_parents
+from jaxts.kdbn._cells import allowed_parents, per_cell
 from jaxts.kdbn._data import Training
 from jaxts.kdbn._linear import LinearNetwork, from_nodes
 from jaxts.kdbn._windows import Windows, cut_windows
@@ -13,6 +13,8 @@ from jaxts.regression import fit_linear
 
 _FILL_ROUNDS = 10
 _MIN_NOISE_STD = 1e-5
+# In standard errors.
+_CHANCE_PULL = 2.9
 
 
 def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -> LinearNetwork:
@@ -33,7 +35,13 @@ def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -
             jnp.where(allowed[None], parents, 0), change - trend, prior_scale=prior_scale
         )
         noise_std = jnp.maximum(jnp.sqrt(model.noise_variance), _MIN_NOISE_STD)
-        return model.coefficients.at[-channels].add(1), model.intercept + trend, noise_std
+        # A pull towards the mean that could be chance is dropped, as in a Dickey-Fuller test. Kept,
+        # it would make a random walk's intervals far too narrow after a long gap.
+        pull = jnp.sum(jnp.where(is_own, model.coefficients, 0))
+        evidence = pull**2 * jnp.sum(~jnp.isnan(change), dtype=pull.dtype) / noise_std**2
+        dropped = pull * jax.nn.sigmoid(_CHANCE_PULL**2 - evidence)
+        intercept = model.intercept + trend + dropped * model.origin[-channels]
+        return model.coefficients.at[-channels].add(1 - dropped), intercept, noise_std
 
     nodes = jax.vmap(fit_node)(jnp.arange(channels, dtype=jnp.int32))
     return from_nodes(*nodes, start=_typical_block(windows, size))
@@ -49,7 +57,9 @@ def _typical_block(windows: Windows, size: int) -> Gaussian:
     return Gaussian(mean, jnp.hstack([deviations.T, jitter])).compact()
 
 
-def _fill_gaps(windows: Windows, order: Int[Array, ""], channels: int) -> Windows:
+def _fill_gaps(
+    windows: Windows, order: Int[Array, ""], roughness: Float[Array, " channels"]
+) -> Windows:
     """Stochastic EM: alternately fit the linear network and draw each window's gaps from it.
 
     Draws, unlike means, leave the noise level and the coefficients unbiased.
@@ -65,10 +75,15 @@ def _fill_gaps(windows: Windows, order: Int[Array, ""], channels: int) -> Window
         cells = jax.lax.map(draw, (windows.with_gaps, noise), batch_size=min(256, len(noise)))
         return windows._replace(cells=cells), None
 
-    noise = windows.noise()
+    # From straight lines alone, sparse data would look smooth and EM would never learn otherwise.
+    noise, channels = windows.noise(), len(roughness)
+    jolts = jnp.where(
+        windows.observed, 0, per_cell(roughness, noise.shape[1])[None] * noise[:, ::-1]
+    )
+    rough = windows._replace(cells=windows.cells + jolts)
     return compute_if(
         windows.has_gaps((order + 1) * channels),
-        lambda: jax.lax.scan(refill, windows, length=_FILL_ROUNDS)[0],
+        lambda: jax.lax.scan(refill, rough, length=_FILL_ROUNDS)[0],
         windows,
     )
 
@@ -89,4 +104,11 @@ def training_windows(
     """Up to `limit` windows with `order` rows of past and their gaps drawn, and their last rows."""
     last, used = spread_rows(data.has_past(order), limit)
     windows = cut_windows(data.table, data.sequence, last, used, max_order)
-    return _fill_gaps(windows, order, data.table.shape[1]), last
+    return _fill_gaps(windows, order, jax.vmap(_roughness, 1)(data.table)), last
+
+
+def _roughness(values: Float[Array, " rows"]) -> Float[Array, ""]:
+    """The mean size of the jumps between successive observations."""
+    rows, real = spread_rows(~jnp.isnan(values), len(values))
+    jumps = jnp.diff(jnp.where(real, values[rows], 0))
+    return masked_mean(jnp.abs(jumps), real[1:])

@@ -25,6 +25,7 @@ _LONG_PERIODS = (129, 768)
 _RECENT_SPACING = 17
 _DETRENDING_LAG = 5
 _ANCHOR_ROWS = 3
+_OUTLIER = 10.0
 
 
 class Replay(NamedTuple):
@@ -67,10 +68,13 @@ def replay(
     network: LinearNetwork,
     periods: Int[Array, " periods"],
     table: Float[Array, "rows channels"],
-    horizon: int,
+    expected_size: Float[Array, " horizon"],
 ) -> Replay:
-    """The errors of forecasts made 1, 2, ... periods before the end of `table`."""
-    channels = table.shape[1]
+    """The errors of forecasts made 1, 2, ... periods before the end of `table`.
+
+    Errors far beyond `expected_size` are left out, so that one old spike does not come back.
+    """
+    channels, horizon = table.shape[1], len(expected_size)
     order = len(network.transition) // channels
     table = table[-CONTEXT:]
     if len(table) <= order:
@@ -88,11 +92,15 @@ def replay(
             jax.lax.dynamic_slice_in_dim(actual, start + order - _ANCHOR_ROWS, _ANCHOR_ROWS)
         )
         usable = ~jnp.isnan(outcome) & (origin - order >= first) & jnp.any(seen)
-        outcome, weight = jnp.where(usable, outcome, 0), jnp.where(usable, recency, 0)
+        outcome = jnp.where(usable, outcome, 0)
         error, change = (
             outcome - expected[:horizon],
             outcome - anchor(series_cells(block, channels)),
         )
+        # A change may also span the series' own range, whose standard deviation is 1.
+        limit = _OUTLIER * expected_size
+        usable &= (jnp.abs(error) < limit) & (jnp.abs(change) < limit + _OUTLIER)
+        weight = jnp.where(usable, recency, 0)
         return Replay(weight * error, weight * jnp.abs(error), weight * change, weight)
 
     cycles = jnp.arange(_CYCLES, dtype=jnp.int32)

@@ -83,17 +83,19 @@ def read_signals(
     errors, recent = series_cells(errors, channels), series_cells(belief.mean, channels)
     mean, std, zero = mean + drift.applied[-1], jnp.sqrt(variance), jnp.zeros((), past.dtype)
 
+    slow_errors, usual_std = _tally(errors, _SLOW_DECAY), jnp.sqrt(usual)
+    expected_size = usual_std * jnp.maximum(slow_errors.shrunk(1.0, 1.0), 1)
     signals = Signals(
         mean=mean,
         std=std,
-        usual_std=jnp.sqrt(usual),
+        usual_std=usual_std,
         last=recent[-1] + drift.applied[-1],
         anchor=anchor(recent) + drift.applied[-1],
         spread=safe_sqrt(jnp.var(recent)),
         drift=drift,
         fast_errors=_tally(errors, _FAST_DECAY),
-        slow_errors=_tally(errors, _SLOW_DECAY),
-        replay=replay(network, periods, past - drift.applied[None], horizon),
+        slow_errors=slow_errors,
+        replay=replay(network, periods, past - drift.applied[None], expected_size),
         kernel=KernelForecast(mean, std, Tally(zero, zero), trust=zero),
     )
     return signals, belief

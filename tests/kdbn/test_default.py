@@ -162,3 +162,31 @@ def test_cutting_a_long_history_on_the_host_changes_nothing(default, mackey_glas
     np.testing.assert_allclose(
         plain.interval(0.95), np.array(traced.interval(0.95))[:, 0], atol=2e-4
     )
+
+
+@pytest.mark.parametrize("every", [2, 5])
+def test_regularly_sparse_training_data_does_not_look_smooth(every):
+    series = autoregression([0.8], 4000)
+    model = fit(np.where(np.arange(1000) % every, np.nan, series[:1000]))
+    actual, p = held_out(model, series[1000:])
+    assert metrics.rmse(actual, p) < 1.15 * series.std()
+    assert 0.9 < metrics.picp(actual, p) < 0.99
+
+
+def test_an_old_spike_does_not_come_back():
+    series = autoregression([0.8], 1240)
+    histories = np.tile(series[1000:], (256, 1))
+    histories[np.arange(150), np.arange(150)] = -9999
+    p = forecast_all(fit(series[:1000]), histories, 12)
+    assert np.abs(p.mean - p.mean[-1]).max() < 0.5 * series.std()
+
+
+def test_a_sensor_that_was_stuck_in_training_gets_honest_intervals():
+    actual, p = held_out(fit(np.full(1000, 50.0)), 50 + autoregression([0.8], 3000))
+    assert metrics.picp(actual, p) > 0.9
+
+
+def test_a_random_walk_keeps_spreading_through_an_outage():
+    walk = autoregression([1.0], 1000, seed=1)
+    p = kdbn.forecast(fit(walk), np.append(walk, [np.nan] * 900), 12)
+    assert p.std[0] == pytest.approx(900**0.5, rel=0.25)

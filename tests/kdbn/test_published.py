@@ -152,8 +152,8 @@ def test_cross_validation_finds_the_order_that_a_map_needs():
         search = kdbn.cross_validate(series, [0.01, 1.0], [1, 2, 6], folds=3, split=split)
         assert search.scores.shape == (2, 3)
         assert (search.best["order"], search.best["width"]) == (2, 1.0)
-        # A Gaussian forecast with the true noise scores 4.68 standard deviations.
-        assert search.scores[1, 1] == pytest.approx(0.468, rel=0.25)
+        # The true model scores 4.68 standard deviations. Rolling folds have less to learn from.
+        assert 0.42 < search.scores[1, 1] < (0.55 if split == "contiguous" else 0.7)
 
 
 @pytest.mark.parametrize(
