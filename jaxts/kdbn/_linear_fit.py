@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from jaxts._core import Gaussian, compute_if, condition, masked_mean, spread_rows
 from jaxts.kdbn._cells import allowed_parents, per_cell
