@@ -81,7 +81,7 @@ def replay(
         return Replay(*jnp.zeros((4, len(periods), horizon), table.dtype))
     filled = jax.vmap(interpolate, 1, 1)(table)
     actual = jnp.pad(table[:, -1], (0, horizon), constant_values=jnp.nan)
-    first = jnp.argmax(~jnp.isnan(actual))
+    first = jnp.argmax(~jnp.isnan(actual)).astype(jnp.int32)
 
     def from_origin(origin: Array, recency: Array) -> Replay:
         start = jnp.maximum(origin - order, 0)
