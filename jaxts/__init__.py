@@ -1,6 +1,18 @@
 """JAX models for short, noisy, drifting time series with gaps."""
 
-from jaxts import baselines, datasets, frames, kdbn, kernels, metrics, plot, regression, selection
+from jaxts import (
+    baselines,
+    datasets,
+    evolution,
+    frames,
+    kdbn,
+    kernels,
+    metrics,
+    plot,
+    regression,
+    selection,
+    var,
+)
 from jaxts._core import (
     JohnsonPrediction,
     NormalPrediction,
@@ -21,6 +33,7 @@ __all__ = [
     "StatusWarning",
     "baselines",
     "datasets",
+    "evolution",
     "frames",
     "kdbn",
     "kernels",
@@ -30,4 +43,5 @@ __all__ = [
     "regression",
     "save",
     "selection",
+    "var",
 ]

@@ -4,5 +4,15 @@ from jaxts.datasets._autoregressive import level_dependent_noise
 from jaxts.datasets._gas_flow import gas_flow
 from jaxts.datasets._hide import hide_blocks, hide_scattered
 from jaxts.datasets._mackey_glass import mackey_glass
+from jaxts.datasets._visual_field import VisualFields, field_grid, visual_fields
 
-__all__ = ["gas_flow", "hide_blocks", "hide_scattered", "level_dependent_noise", "mackey_glass"]
+__all__ = [
+    "VisualFields",
+    "field_grid",
+    "gas_flow",
+    "hide_blocks",
+    "hide_scattered",
+    "level_dependent_noise",
+    "mackey_glass",
+    "visual_fields",
+]

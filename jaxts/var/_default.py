@@ -1,0 +1,91 @@
+"""The default model: smoothed levels, corrections shared by all variables, and a shrunken VAR."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxts._core import JohnsonPrediction, Prediction, Scaling, Status, flag, storable, worst
+from jaxts.var import _memory
+from jaxts.var._memory import LAST, Memory
+from jaxts.var._model import Elapsed, Model, Row, State
+from jaxts.var._noise import Noise, sources, unit_scale
+from jaxts.var._space import Space
+from jaxts.var._warp import BoxCox, WarpedPrediction
+
+
+@storable("var.DefaultModel")
+class DefaultModel(Model):
+    """forecast = `share` (level + `shared` · terms) + `bias` + Σ `weights`[i] lag[i].
+
+    All of it is in standard units. On a short, wide series `share` is near 1 and `weights` near 0;
+    on a long one they tend to 0 and to least squares.
+
+    Attributes:
+        anchor: The usual level, towards which an unusual one may be shrunk.
+        marginal: Each variable's mean and variance, which forecast it until it has a value.
+        spacing: The mean time between rows, if it was fitted with `times`.
+        transform: The Box-Cox transform, if it was fitted with a `power`.
+    """
+
+    shared: Float[Array, "mixtures signals"]
+    share: Float[Array, " variables"]
+    bias: Float[Array, " variables"]
+    weights: Float[Array, "lags variables variables"]
+    errors: Noise
+    space: Space
+    anchor: Float[Array, " variables"]
+    marginal: Float[Array, "2 variables"]
+    spacing: Float[Array, ""] | None
+    transform: BoxCox | None
+    scaling: Scaling
+    status: Int[Array, ""]
+
+    @property
+    def typical_step(self) -> Float[Array, ""] | None:
+        return self.spacing
+
+    def start(self) -> tuple[Memory, State]:
+        memory, state = _memory.blank(self.num_variables, len(self.weights), self.bias.dtype)
+        return memory, state + self.marginal[:1]
+
+    def predict(self, memory: Memory, state: State, elapsed: Elapsed) -> Row:
+        terms = _memory.terms(self.space, self.anchor, memory, state, elapsed)
+        shared = _memory.level(state) + jnp.sum(self.shared[..., None] * terms, axis=(0, 1))
+        free = self.bias + jnp.einsum("loi,li->o", self.weights, state[LAST:])
+        return jnp.where(memory.age > 0, self.share * shared + free, self.marginal[0])
+
+    def noise(self, memory: Memory, state: State, elapsed: Elapsed) -> Array:
+        known = sources(self.space, self.anchor, memory, state, elapsed)
+        variance = jnp.where(memory.age > 0, self.errors.variance(memory, known), self.marginal[1])
+        deviation = jnp.sqrt(variance)
+        return deviation[:, None] * self.errors.correlation * deviation[None]
+
+    def absorb(self, memory: Memory, state: State, row: Row, elapsed: Elapsed) -> State:
+        return _memory.absorb(memory, state, row, elapsed)
+
+    def remember(self, memory: Memory, state: State, row: Row, elapsed: Elapsed) -> Memory:
+        return _memory.remember(memory, state, row, elapsed)
+
+    def standardise(self, values: Array) -> tuple[Array, Int[Array, ""]]:
+        standard, status = super().standardise(values)
+        if self.transform is None:
+            return standard, status
+        transform = self.transform.like(values)
+        outside = flag(transform.excludes(values), Status.BAD_SETTING)
+        return self.scaling.standardise(transform.forward(values)), worst(status, outside)
+
+    def restore(self, values: Array) -> Array:
+        values = self.scaling.restore(values)
+        return values if self.transform is None else self.transform.like(values).inverse(values)
+
+    def distribution(self, mean: Array, std: Array, status: Int[Array, ""]) -> Prediction:
+        tail = self.errors.tail
+        prediction = JohnsonPrediction(
+            median=self.scaling.restore(mean),
+            scale=std * unit_scale(tail) * self.scaling.scale[None],
+            skew=jnp.zeros_like(mean),
+            tail=jnp.full_like(mean, tail),
+            status=status,
+        )
+        if self.transform is None:
+            return prediction
+        return WarpedPrediction(prediction, self.transform.like(mean), status)

@@ -1,0 +1,46 @@
+"""Irregular visit times, reduced on the host to the time since the row before."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxts._core import Values, as_vector, is_traced, narrow
+
+
+def as_times(times: Any, name: str, rows: int) -> Values:
+    """One number per row. Dates and durations become days, in float64."""
+    if not is_traced(times):
+        stamps = np.asarray(times)
+        if stamps.dtype == object and any(hasattr(stamp, "toordinal") for stamp in stamps.flat):
+            stamps = stamps.astype("datetime64[us]")
+        if stamps.dtype.kind == "M":
+            stamps = stamps - np.datetime64("2000-01-01")
+        times = stamps / np.timedelta64(1, "D") if stamps.dtype.kind == "m" else stamps
+    values = as_vector(times, name)
+    if len(values) != rows:
+        raise ValueError(f"`{name}` must have one entry per row, {rows}, but has {len(values)}.")
+    return values
+
+
+def elapsed_since_previous(
+    times: Values, name: str, values: Values, sequence: Values | None = None
+) -> Values:
+    """The steps between `times`, in the type of `values`. NaN where a sequence starts.
+
+    Differences are taken before narrowing, which would merge nearby epoch seconds.
+    """
+    xp = jnp if is_traced(times, sequence) else np
+    steps = xp.concatenate([xp.full_like(times[:1], np.nan), xp.diff(times)])
+    if sequence is not None:
+        steps = xp.where(xp.diff(sequence, prepend=sequence[:1]) == 0, steps, np.nan)
+    if not is_traced(steps) and np.any(steps <= 0):
+        raise ValueError(
+            f"`{name}` must increase, but does not at row {np.argmax(steps <= 0)}. "
+            "Sort the rows, and combine any that share a time."
+        )
+    if not is_traced(times, values):
+        unstamped = np.isnan(times) & ~np.all(np.isnan(values), axis=1)
+        if unstamped.any():
+            raise ValueError(f"`{name}` is missing in row {unstamped.argmax()}, which has values.")
+    return narrow(steps, name, values.dtype)
