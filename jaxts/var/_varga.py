@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxts import evolution
 from jaxts._core import (
@@ -30,15 +30,13 @@ from jaxts.var._data import (
     as_scalar,
     as_table,
     standardise,
-    zero_filled,
 )
+from jaxts.var._fitness import Problem, pose
 from jaxts.var._linear import OVERFITTED, LinearModel, assemble, scatter_of
 from jaxts.var._search import Norm, as_norm, as_population, loss
-from jaxts.var._yule_walker import autocovariances, whittle
+from jaxts.var._seeds import seeds
 
 _CROSSOVERS = {"one_point": _chromosome.one_point, "rows": _chromosome.best_rows}
-# Ridges of the seeds, per row.
-_SEED_RIDGES = (1e-3, 0.1, 1.0)
 # Fitness is evaluated for about this many numbers at a time, which bounds a cohort's memory.
 _BATCH_CELLS = 2**18
 
@@ -50,20 +48,6 @@ class _Variant(NamedTuple):
     crossover: str
     seeded: bool
     norm: Norm
-
-
-class _Problem(NamedTuple):
-    """The one-step forecasts to be scored, with time last. Unscored cells have zero weight."""
-
-    lags: Float[Array, "regressors rows"]
-    targets: Float[Array, "variables rows"]
-    weight: Float[Array, "variables rows"]
-    bound: Float[Array, ""]
-    link_cost: Float[Array, " variables"] | None
-
-    def errors(self, chromosome: Chromosome) -> Float[Array, "variables rows"]:
-        rows = chromosome.genes.reshape(len(self.targets), -1)
-        return self.targets - decode(rows, self.bound) @ self.lags
 
 
 def fit_varga(
@@ -100,8 +84,8 @@ def fit_varga(
         max_order: The most lags.
         population: The number of chromosomes, which must be even.
         generations: The number of generations.
-        seeded: Start from the mean, the last value, ridge fits and Yule-Walker, not at random.
-            The result is never worse than the best of these.
+        seeded: Start from the mean, the last value, ridge fits, Yule-Walker and a short convex
+            descent on the error, not at random. The result is never worse than the best of these.
         crossover: "one_point", or "rows" to take each output's coefficients from the parent that
             forecasts it better.
         sparsity: If given, start from no links and charge for each nonzero coefficient this many
@@ -164,13 +148,13 @@ def _fit(
     # Weighting by the variables' scales gives the error in the data's units, over `unit`.
     unit = jnp.max(panel.scaling.scale)
     importance = jnp.where(panel.varies, loss(panel.scaling.scale / unit, variant.norm), 0)
-    problem = _problem(panel, scored, importance, bound, sparsity, variant)
+    problem = pose(panel, scored, importance, bound, sparsity, variant.max_order, variant.norm)
 
     start_key, search_key = jax.random.split(key)
     batch = max(_BATCH_CELLS // (len(panel.varies) * max(problem.lags.shape)), 1)
     search = evolution.evolve(
         search_key,
-        lambda chromosome, problem: _scores(chromosome, problem, variant.norm),
+        lambda chromosome, problem: problem.scores(chromosome, variant.norm),
         _first_generation(start_key, panel, problem, variant),
         evolution.Operators(
             mutation,
@@ -203,40 +187,15 @@ def _fit(
     )
 
 
-def _problem(
-    panel: Panel,
-    scored: Bool[Array, "rows variables"],
-    importance: Float[Array, " variables"],
-    bound: Array,
-    sparsity: Array | None,
-    variant: _Variant,
-) -> _Problem:
-    lags = zero_filled(panel.lags(panel.values, variant.max_order)).reshape(len(scored), -1).T
-    targets, weight = zero_filled(panel.values).T, jnp.where(scored, importance[None], 0).T
-    link_cost = None
-    if sparsity is not None:
-        rows = jnp.maximum(jnp.sum(scored, axis=0, dtype=weight.dtype), 1)
-        link_cost = sparsity * jnp.sum(weight * loss(targets, variant.norm), axis=1) / rows
-    return _Problem(lags, targets, weight, bound, link_cost)
-
-
-def _scores(chromosome: Chromosome, problem: _Problem, norm: Norm) -> Float[Array, " variables"]:
-    total = jnp.sum(problem.weight * loss(problem.errors(chromosome), norm), axis=1)
-    if problem.link_cost is None:
-        return -total
-    links = jnp.sum(chromosome.genes != ZERO, axis=(1, 2), dtype=total.dtype)
-    return -total - problem.link_cost * links
-
-
 def _first_generation(
-    key: PRNGKeyArray, panel: Panel, problem: _Problem, variant: _Variant
+    key: PRNGKeyArray, panel: Panel, problem: Problem, variant: _Variant
 ) -> Chromosome:
     size, variables = variant.population, len(panel.varies)
     if variant.seeded:
-        seeds = _seeds(panel, problem, variant.max_order)
-        scores = jax.vmap(lambda seed: jnp.sum(_scores(seed, problem, variant.norm)))(seeds)
+        starts = seeds(panel, problem, variant.max_order, variant.norm)
+        scores = jax.vmap(lambda seed: jnp.sum(problem.scores(seed, variant.norm)))(starts)
         ranked = evolution.truncation(key, scores, len(scores))
-        return jax.tree.map(lambda leaf: leaf[ranked[jnp.arange(size) % len(ranked)]], seeds)
+        return jax.tree.map(lambda leaf: leaf[ranked[jnp.arange(size) % len(ranked)]], starts)
     shape = (size, variables, variant.max_order, variables)
     order = 1 + jnp.arange(size, dtype=jnp.int32) % variant.max_order
     if problem.link_cost is not None:
@@ -244,25 +203,3 @@ def _first_generation(
     # Genes from the whole range would forecast sqrt(variables) standard deviations astray.
     shares = jax.random.uniform(key, shape, jnp.float32, -1, 1) / variables
     return Chromosome(truncated(encode(shares), order), order)
-
-
-def _seeds(panel: Panel, problem: _Problem, max_order: int) -> Chromosome:
-    """The mean, the last value, ridge fits of the least and the most lags, and Yule-Walker."""
-    variables, dtype = len(panel.varies), problem.lags.dtype
-    lags = jnp.where(jnp.any(problem.weight > 0, axis=0)[None], problem.lags, 0)
-    gram, cross = lags @ lags.T, lags @ problem.targets.T
-    identity = jnp.eye(len(gram), dtype=dtype)
-
-    def ridge_fit(order: Array, ridge: Array) -> Array:
-        used = jnp.arange(len(gram), dtype=jnp.int32) < order * variables
-        system = jnp.where(used[:, None] & used[None], gram, 0) + ridge * identity
-        return jnp.linalg.solve(system, jnp.where(used[:, None], cross, 0)).T
-
-    orders = jnp.repeat(jnp.array([1, max_order], jnp.int32), len(_SEED_RIDGES))
-    ridges = jnp.array(2 * _SEED_RIDGES, dtype) * jnp.sum(panel.weight)
-    simple = jnp.stack([0 * identity[:variables], identity[:variables]])
-    fits = jnp.concatenate([simple, jax.vmap(ridge_fit)(orders, ridges)])
-    yule_walker = jnp.swapaxes(whittle(autocovariances(panel, max_order))[0][1:], 1, 2)
-    weights = jnp.concatenate([fits.reshape(-1, *yule_walker.shape[1:]), yule_walker])
-    orders = [jnp.ones(2, jnp.int32), orders, jnp.arange(1, max_order + 1, dtype=jnp.int32)]
-    return Chromosome(encode(zero_filled(weights) / problem.bound), jnp.concatenate(orders))
