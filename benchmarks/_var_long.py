@@ -1,6 +1,7 @@
 """Series that are long enough for the textbook VAR."""
 
 import functools
+from typing import Any
 
 import jax
 import numpy as np
@@ -110,27 +111,32 @@ def default_against_least_squares(report: Report) -> None:
     with report.table("The default on long series", note) as table:
         for radius in (0.3, 0.8, 0.98):
             trials = simulated(TRIALS, TRAINING_ROWS + TEST_ROWS, radius)
-            ratios, covered = np.transpose([_compare(s, TRAINING_ROWS, 2) for s in trials])
+            ratios, *covered = np.transpose([_compare(s, TRAINING_ROWS, 2) for s in trials])
             table.append(
                 {"data": f"simulated, radius {radius}", "training rows": TRAINING_ROWS}
                 | {"ratio": f"{ratios.mean():.3f}", "worst": f"{ratios.max():.3f}"}
-                | {"95% coverage": f"{covered.mean():.1%}"}
+                | _coverages(*covered)
             )
         for name in REAL:
             series = real(report, name)
             rows = int(0.7 * len(series))
-            ratio, covered = _compare(series, rows, None)
+            ratio, *covered = _compare(series, rows, None)
             table.append(
                 {"data": name, "training rows": rows, "ratio": f"{ratio:.3f}"}
-                | {"95% coverage": f"{covered:.1%}"}
+                | _coverages(*covered)
             )
 
 
-def _compare(series: Series, rows: int, order: int | None) -> tuple[float, float]:
+def _coverages(ours: Any, theirs: Any) -> dict[str, str]:
+    return {"95% coverage": f"{np.mean(ours):.1%}", "of least squares": f"{np.mean(theirs):.1%}"}
+
+
+def _compare(series: Series, rows: int, order: int | None) -> tuple[float, ...]:
     # Missing rows in front change nothing, and let all these series share compilations.
     training = var.stack([series[:rows], series[:1].repeat(TRAINING_ROWS, axis=0)])[0]
     ours = var.one_step(var.fit(training), series)
     theirs = var.one_step(var.fit_least_squares(training, order, max_order=MAX_ORDER), series)
     mine, other = (((np.asarray(p.mean) - series)[rows:] ** 2).mean(axis=0) for p in (ours, theirs))
-    lower, upper = np.asarray(ours.interval(0.95))
-    return np.sqrt(mine / other).mean(), ((lower <= series) & (series <= upper))[rows:].mean()
+    limits = (np.asarray(p.interval(0.95)) for p in (ours, theirs))
+    covered = (((lower <= series) & (series <= upper))[rows:].mean() for lower, upper in limits)
+    return np.sqrt(mine / other).mean(), *covered

@@ -15,7 +15,7 @@ from jaxts import datasets, evolution, var
 
 VARIABLES, ORDER, ROWS, POPULATION, GENERATIONS = 9, 2, 25, 64, 1000
 GENES, BOUND, SEEDS = ORDER * VARIABLES**2, 1.25, 5
-PYMOO_GENERATIONS, COHORT_GENERATIONS = 100, 20
+PYMOO_GENERATIONS, COHORT_GENERATIONS = 50, 8
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "as in the slides": {},

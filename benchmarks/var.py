@@ -17,8 +17,9 @@ from benchmarks.harness import Report
 def run(report: Report) -> None:
     # Overfitting is part of what is measured here, so its warnings are expected.
     with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
-        _var_search.against_peers(report)
+        # First, so that the process's peak memory is that of the search.
         _var_search.at_scale(report)
+        _var_search.against_peers(report)
         _var_long.batch_against_statsmodels(report)
         _var_long.agreement_with_statsmodels(report)
         _var_long.default_against_least_squares(report)

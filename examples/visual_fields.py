@@ -1,7 +1,7 @@
 """Forecast a simulated glaucoma cohort: `python examples/visual_fields.py`.
 
 One model is fitted to 60 eyes. It forecasts the last four visits of 22 others from their earlier
-visits, beside a fit to each eye alone and two simple rules, and the eye that worsened most is drawn.
+visits, beside a fit to each eye alone and two simple rules. The eye that worsened most is drawn.
 """
 
 import argparse

@@ -63,21 +63,21 @@ def forecast(
         times: When each row was taken, if the model was fitted with `times`.
         future_times: The times to forecast. By default, steps of the typical length.
     """
-    values = _as_history(model, history, "history", times)
+    values = _as_history(model, history, times)
     horizon = as_count(horizon, "horizon", maximum=MAX_CELLS // 32 // model.num_variables)
     rows, elapsed = _extended(model, values, horizon, times, future_times)
     return report(_last_rows(model, rows, elapsed, horizon, horizon), **_FAILURES)
 
 
-def one_step(model: Model, series: Any, *, times: Any = None) -> Prediction:
-    """The distribution of every row of `series` given the rows before it, in one pass.
+def one_step(model: Model, history: Any, *, times: Any = None) -> Prediction:
+    """The distribution of every row of `history` given the rows before it, in one pass.
 
     On the training series this gives the in-sample errors. On another, it gives a rolling
     forecast with the model held fixed.
     """
-    values = _as_history(model, series, "series", times)
+    values = _as_history(model, history, times)
     if not len(values):
-        raise ValueError("`series` is empty, so there is nothing to predict.")
+        raise ValueError("`history` is empty, so there is nothing to predict.")
     rows, elapsed = _extended(model, values, 0, times, None)
     return report(_last_rows(model, rows, elapsed, 0, len(values)), **_FAILURES)
 
@@ -93,7 +93,7 @@ def simulate(
     if history is None:
         history = np.zeros((0, model.num_variables))
         times = None if model.typical_step is None else np.zeros(0)
-    values = _as_history(model, history, "history", times)
+    values = _as_history(model, history, times)
     length = as_count(length, "length", maximum=MAX_CELLS // model.num_variables)
     rows, elapsed = _extended(model, values, 0, times, None)
     return report(_simulate(key, model, padded(rows), padded(elapsed), length=length), **_FAILURES)
@@ -106,17 +106,17 @@ def check_model(model: Any) -> None:
         raise ValueError("`model` is a batch of models. Use it under `jax.vmap`.")
 
 
-def _as_history(model: Model, data: Any, name: str, times: Any) -> Values:
+def _as_history(model: Model, history: Any, times: Any) -> Values:
     check_model(model)
-    values = as_matrix(data, name)
+    values = as_matrix(history, "history")
     if values.shape[1] != model.num_variables:
         raise ValueError(
-            f"`{name}` must have shape (rows, {model.num_variables}), as the model's training "
+            f"`history` must have shape (rows, {model.num_variables}), as the model's training "
             f"data did, but has {values.shape}."
         )
     if times is None:
-        check_time_index(data, name)
-    return narrow(values, name, model.scaling.scale.dtype)
+        check_time_index(history, "history")
+    return narrow(values, "history", model.scaling.scale.dtype)
 
 
 def _extended(

@@ -188,9 +188,11 @@ def _criteria(panel: Panel, design: _Design, max_order: int) -> OrderSelection:
     roots = jnp.linalg.qr(jnp.where(left[:, :, None], upper[None, :, -variables:], 0), mode="r")
     deviations = jnp.abs(jnp.diagonal(roots, axis1=1, axis2=2)) / jnp.sqrt(rows)
     logs = jnp.log(deviations) + jnp.log(panel.scaling.scale)[None]
-    log_det = 2 * jnp.sum(logs, axis=1, where=panel.varies[None])
+    # A column that is constant, or a combination of the others, must not count as a variable.
+    distinct = deviations[0] > 4 * float(jnp.finfo(rows.dtype).eps) ** 0.5
+    log_det = 2 * jnp.sum(logs, axis=1, where=distinct[None])
 
-    size = jnp.sum(panel.varies, dtype=rows.dtype)
+    size = jnp.sum(distinct, dtype=rows.dtype)
     log_det = jnp.where(rows - 1 - size * orders >= size, log_det, jnp.inf)
     cost = size * (size * orders + 1) / rows
     return OrderSelection(
