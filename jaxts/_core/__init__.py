@@ -1,5 +1,6 @@
 """What every family shares: input checks, scaling, lag windows, status and predictions."""
 
+from jaxts._core._chunks import in_chunks
 from jaxts._core._gaussian import Gaussian, condition
 from jaxts._core._inputs import (
     Values,
@@ -39,7 +40,7 @@ from jaxts._core._status import (
 )
 from jaxts._core._storable import STORABLE_CLASSES, storable
 from jaxts._core._time_index import check_time_index
-from jaxts._core._transforms import choose, compiled, compute_if, is_traced
+from jaxts._core._transforms import choose, compiled, compiled_for_one_use, compute_if, is_traced
 from jaxts._core._windows import (
     as_sequence_id,
     interpolate,
@@ -72,12 +73,14 @@ __all__ = [
     "check_time_index",
     "choose",
     "compiled",
+    "compiled_for_one_use",
     "compute_if",
     "condition",
     "data_status",
     "fit_scaling",
     "flag",
     "has_failed",
+    "in_chunks",
     "interpolate",
     "is_traced",
     "judged",

@@ -1,5 +1,6 @@
 """Forecasts, imputations and sample paths, from either kind of model."""
 
+import functools
 from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from jaxts._core import (
     as_series,
     compiled,
     flag,
+    in_chunks,
     is_traced,
     judged,
     non_finite,
@@ -72,7 +74,7 @@ def forecast(
     """
     past, future = as_question(model, history, horizon, inputs, future_inputs)
     method = Method(_is_exact(stage_one, "stage_one"), _is_exact(stage_two, "stage_two"))
-    return report(forecast_checked(model, past, future, method=method))
+    return report(_forecast(model.pruned(), past, future, method=method))
 
 
 def impute(
@@ -88,8 +90,8 @@ def impute(
     if rows == 0:
         raise ValueError("`series` is empty, so there is nothing to impute.")
     if is_traced(table, model):
-        return _impute(model, table, method=method)
-    padded = _impute(model, pad_front(table, padded_length(rows, 256)), method=method)
+        return _impute(model.pruned(), table, method=method)
+    padded = _impute(model.pruned(), pad_front(table, padded_length(rows, 256)), method=method)
     return report(take_rows(padded, slice(-rows, None)))
 
 
@@ -112,26 +114,40 @@ def sample(
     past, future = as_question(model, history, horizon, inputs, future_inputs)
     cells = future.size + model.max_order * future.shape[1]
     count = as_count(num_samples, "num_samples", maximum=MAX_SAMPLED_CELLS // cells)
-    return report(_sample(key, model, past, future, num_samples=count))
+    return report(_sample(key, model.pruned(), past, future, num_samples=count))
 
 
-def as_table(model: Model, series: Any, inputs: Any, name: str) -> Values:
-    """The series and its inputs as one table, checked against the model."""
+class _Shape(NamedTuple):
+    """What a model expects of its data. Read once, as a plain call is mostly Python overhead."""
+
+    inputs: int
+    dtype: Any
+
+
+def _shape_of(model: Model) -> _Shape:
     if not isinstance(model, Model):
         raise ValueError(
             f"`model` must come from `kdbn.fit` or `kdbn.fit_published`, not be {type(model)}."
         )
-    if model.status.ndim:
+    scale = model.scaling.scale
+    *batch, channels = scale.shape
+    if batch:
         raise ValueError("`model` is a batch of models. Use it under `jax.vmap`.")
-    values = as_series(series, name, model.scaling.scale.dtype)
-    if inputs is None and not model.num_inputs:
+    return _Shape(channels - 1, scale.dtype)
+
+
+def as_table(model: Model, series: Any, inputs: Any, name: str) -> Values:
+    """The series and its inputs as one table, checked against the model."""
+    shape = _shape_of(model)
+    values = as_series(series, name, shape.dtype)
+    if inputs is None and not shape.inputs:
         return values[:, None]
     if inputs is None:
         raise ValueError(
-            f"The model was fitted with {model.num_inputs} inputs, so it needs `inputs`. "
+            f"The model was fitted with {shape.inputs} inputs, so it needs `inputs`. "
             "Pass NaN for any that are missing."
         )
-    table = join(_as_model_inputs(model, inputs, "inputs"), values, name)
+    table = join(_as_inputs(inputs, "inputs", shape), values, name)
     check_aligned(series, inputs, name)
     return table
 
@@ -141,8 +157,7 @@ def as_question(
 ) -> tuple[Values, Values]:
     """The past and the future as tables. A concrete past is cut or padded to a standard length."""
     past = as_table(model, history, inputs, "history")
-    horizon = as_count(horizon, "horizon", maximum=MAX_HORIZON)
-    future = as_future(model, horizon, future_inputs)
+    future = as_future(past, as_count(horizon, "horizon", maximum=MAX_HORIZON), future_inputs)
     if not isinstance(past, np.ndarray):
         return past, future
     order = model.max_order
@@ -154,11 +169,12 @@ def as_question(
     return pad_front(past, padded_length(len(past), CONTEXT)), future
 
 
-def as_future(model: Model, horizon: int, future_inputs: Any) -> Values:
-    unknown = np.full((horizon, model.num_inputs + 1), np.nan, model.scaling.scale.dtype)
+def as_future(past: Values, horizon: int, future_inputs: Any) -> Values:
+    """The table that continues `past`, NaN but for the inputs that are known."""
+    unknown = np.full((horizon, past.shape[1]), np.nan, past.dtype)
     if future_inputs is None:
         return unknown
-    known = _as_model_inputs(model, future_inputs, "future_inputs")
+    known = _as_inputs(future_inputs, "future_inputs", _Shape(past.shape[1] - 1, past.dtype))
     if len(known) != horizon:
         raise ValueError(
             f"`future_inputs` must have one row per step, {horizon}, but has {len(known)}. "
@@ -167,12 +183,12 @@ def as_future(model: Model, horizon: int, future_inputs: Any) -> Values:
     return join(known, unknown[:, -1], "horizon")
 
 
-def _as_model_inputs(model: Model, inputs: Any, name: str) -> Values:
-    sensors = as_sensors(inputs, name, model.scaling.scale.dtype)
-    if sensors.shape[1] != model.num_inputs:
+def _as_inputs(inputs: Any, name: str, shape: _Shape) -> Values:
+    sensors = as_sensors(inputs, name, shape.dtype)
+    if sensors.shape[1] != shape.inputs:
         raise ValueError(
             f"`{name}` has {sensors.shape[1]} columns, but the model was fitted with "
-            f"{model.num_inputs} inputs."
+            f"{shape.inputs} inputs."
         )
     return sensors
 
@@ -204,6 +220,13 @@ def forecast_checked(
     if not model.num_inputs:
         future = jnp.full_like(future, jnp.nan)  # A constant, so the compiler can drop it.
     return finished(model, model.forecast_table(past, future, method), status)
+
+
+@compiled
+def _forecast(
+    model: Model, past: Values, future: Values, *, method: Method
+) -> LocationScalePrediction:
+    return in_chunks(functools.partial(forecast_checked, method=method), model, past, future)
 
 
 @compiled

@@ -10,13 +10,14 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import compute_if, masked_mean
 from jaxts.kdbn._cells import allowed_parents
 from jaxts.kdbn._network import KernelNetwork
-from jaxts.kdbn._nodes import MAX_LOG_NOISE, Node, in_one_window
+from jaxts.kdbn._nodes import MAX_LOG_NOISE, Node, Transition, in_one_window
 from jaxts.kdbn._stage_one import Block, infer_block
 from jaxts.kdbn._windows import Windows
 from jaxts.regression import RVM, fit_rvm, predict
 
 _GAP_ROUNDS = 3
-_NOISE_ROUNDS = 4
+_NOISE_ROUNDS = 6
+_MAX_ERROR_RATIO = 4.0
 EXEMPLARS = 1024
 
 
@@ -49,7 +50,7 @@ def fit_network(
 
     # Starting from blank nodes lets every round share one compiled copy of the RVM.
     has_gaps = windows.has_gaps((order + 1) * layout.channels)
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(fit_all, windows))
+    blank = blank_nodes((size + layout.channels,), size, layout, windows.cells.dtype)
     windows, nodes = jax.lax.scan(step, (windows, blank), jnp.arange(_GAP_ROUNDS) == 0)[0]
 
     initial = in_one_window(jax.tree.map(lambda leaf: leaf[:size], nodes), skip=size)
@@ -61,7 +62,30 @@ def fit_network(
     # The data is centred, so its range holds zero.
     limits = [extreme(rows, (0, 1), where=seen, initial=0) for extreme in (jnp.min, jnp.max)]
     variance = jnp.full(layout.channels, width**-2)
-    return KernelNetwork(initial, shared, exemplars, variance, jnp.stack(limits))
+    return KernelNetwork(initial, Transition(shared), exemplars, variance, jnp.stack(limits))
+
+
+def blank_nodes(count: tuple[int, ...], size: int, layout: Layout, dtype: jnp.dtype) -> Node:
+    """Stand-ins with the shapes of fitted nodes."""
+    basis, features = layout.basis, layout.basis + layout.noise_basis
+
+    def ones(*shape: int) -> Array:
+        return jnp.ones(count + shape, dtype)
+
+    return Node(
+        parents=ones(size),
+        centres=ones(features, size),
+        half_norms=size * ones(features),
+        weights=ones(basis),
+        bias=ones(),
+        active=ones(basis) > 0,
+        uncertainty=ones(basis + 1, basis + 1),
+        noise_variance=ones(),
+        prior_variance=ones(),
+        reach=ones(),
+        noise_weights=ones(layout.noise_basis),
+        noise_bias=ones(),
+    )
 
 
 def fit_shared(windows: Windows, order: Int[Array, ""], layout: Layout) -> Node:
@@ -86,7 +110,9 @@ def fit_node(windows: Windows, cell: Int[Array, ""], order: Int[Array, ""], layo
         seen = ~jnp.isnan(y)
         error = jnp.abs(jnp.where(seen, y, 0) - predict(mean, x).mean) * jnp.exp(-log_noise / 2)
         ratio = error / jnp.maximum(masked_mean(error, seen), jnp.finfo(error.dtype).eps)
-        target = jnp.where(seen, log_noise + 2 * (ratio - 1), jnp.nan)
+        target = jnp.where(
+            seen, log_noise + 2 * (jnp.minimum(ratio, _MAX_ERROR_RATIO) - 1), jnp.nan
+        )
         noise = fit_rvm(x, target, width=1.0, max_basis=layout.noise_basis)
         return jnp.clip(predict(noise, x).mean, -MAX_LOG_NOISE, MAX_LOG_NOISE), (mean, noise)
 

@@ -14,7 +14,7 @@ from jaxts._core import (
     Values,
     as_count,
     as_positive,
-    compiled,
+    compiled_for_one_use,
     flag,
     is_traced,
     judged,
@@ -51,7 +51,7 @@ class PublishedModel(Model):
 
     @property
     def max_order(self) -> int:
-        return self.network.order
+        return self.network.exemplars.shape[-1] // self.scaling.scale.shape[-1]
 
     @property
     def width(self) -> Float[Array, ""]:
@@ -65,7 +65,7 @@ class PublishedModel(Model):
     def impute_table(self, table: Array, method: Method) -> NormalPrediction:
         blocks = past_blocks(table, self.max_order)
         *moments, converged = _network.smooth_history(self.network, blocks, method.exact_history)
-        mean, variance = (series_cells(m, self.network.channels)[-len(table) :] for m in moments)
+        mean, variance = (moment[-len(table) :] for moment in moments)
         return NormalPrediction(mean, safe_sqrt(variance), self._doubts(blocks, converged))
 
     def sample_table(
@@ -82,7 +82,7 @@ class PublishedModel(Model):
             jax.random.choice(pick_key, network.exemplars, (num_samples,)),
         )
         draw = jax.vmap(sample_path, (None, 0, None, 0), 1)
-        cells = draw(network.shared, blocks, future.ravel(), later)
+        cells = draw(network.shared, blocks, future.ravel(), later).cells
         return series_cells(cells, network.channels).T, status
 
     def _filter(self, past: Array, exact: bool) -> tuple[_network.Filtered, Array]:
@@ -106,7 +106,7 @@ def fit_published(
     sequence_id: Any = None,
     varying_noise: bool = False,
     max_order: int | None = None,
-    max_basis: int = 24,
+    max_basis: int = 16,
     max_windows: int = 4096,
 ) -> PublishedModel:
     """Fit the paper's kernel dynamic Bayesian network.
@@ -168,7 +168,7 @@ def as_order(order: Any, max_order: int | None, channels: int) -> tuple[Values, 
     return order.astype(np.int32), bound
 
 
-@compiled
+@compiled_for_one_use
 def _fit(
     table: Values,
     sequence: Values,

@@ -13,7 +13,7 @@ from jaxts.kdbn._drift import LEVEL_DECAY, Drift, filter_with_drift, recency
 from jaxts.kdbn._linear import LinearNetwork
 from jaxts.kdbn._network import KernelNetwork
 from jaxts.kdbn._nodes import conditionals
-from jaxts.kdbn._seasons import Replay, replay
+from jaxts.kdbn._seasons import Replay, anchor, replay
 
 MEAN_ABSOLUTE_NORMAL = (2 / jnp.pi) ** 0.5
 _FAST_DECAY = 0.8
@@ -56,6 +56,7 @@ class Signals(NamedTuple):
     usual_std: Float[Array, " horizon"]
     """What `std` would be after a complete history, with no inputs known ahead."""
     last: Float[Array, ""]
+    anchor: Float[Array, ""]
     spread: Float[Array, ""]
     drift: Drift
     fast_errors: Tally
@@ -87,6 +88,7 @@ def read_signals(
         std=std,
         usual_std=jnp.sqrt(usual),
         last=recent[-1] + drift.applied[-1],
+        anchor=anchor(recent) + drift.applied[-1],
         spread=safe_sqrt(jnp.var(recent)),
         drift=drift,
         fast_errors=_tally(errors, _FAST_DECAY),
@@ -112,7 +114,8 @@ def with_kernel_forecast(
     def run() -> KernelForecast:
         # A batch runs this for all its members, so far-off ones must stay harmless.
         values = jnp.where(trust > 0, block, jnp.nan)
-        state = _network.filter_history(network, values[None])
+        # A bad fit shows in the errors below and lowers the weight, so it needs no restarts.
+        state = _network.first_block(network, values, restarts=False)
         mean, variance = _network.predict(network, state, known.ravel())
         expected, noise = conditionals(network.initial, state.belief.mean)
         errors = jnp.where(jnp.isnan(values), jnp.nan, (state.belief.mean - expected) / noise**0.5)

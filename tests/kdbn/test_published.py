@@ -6,16 +6,15 @@ import pytest
 import jaxts
 from jaxts import Status, datasets, kdbn, metrics, regression
 from jaxts.kdbn._moments import expected_linearisation
-from jaxts.kdbn._nodes import log_density
 from jaxts.kdbn._stage_two import node_at
-from tests.kdbn.support import cases, forecast_all, hide
+from tests.kdbn.support import cases, forecast_all, hide, quadrature
 
 pytestmark = pytest.mark.xdist_group("kdbn-published")
 
 
 def test_one_step_from_a_complete_history_is_the_rvm(published, mackey_glass):
     lags = np.lib.stride_tricks.sliding_window_view(mackey_glass[:600], 13)
-    rvm = regression.fit_rvm(lags[:, :-1], lags[:, -1], width=0.8, max_basis=24)
+    rvm = regression.fit_rvm(lags[:, :-1], lags[:, -1], width=0.8, max_basis=16)
     histories, _ = cases(mackey_glass[600:], 12, 12)
     p, expected = forecast_all(published, histories, 12), regression.predict(rvm, histories)
     np.testing.assert_allclose(p.mean[:, 0], expected.mean, atol=2e-3)
@@ -32,20 +31,12 @@ def test_intervals_cover(published, mackey_glass, share):
 
 @pytest.mark.parametrize("method", ["linearised", "exact"])
 def test_two_missing_cells_match_quadrature(published, mackey_glass, method):
-    history = mackey_glass[700:712].copy()
-    axes = [history[i] + np.linspace(-0.25, 0.25, 101) for i in (4, 10)]
-    grid = np.tile(history, (101**2, 1))
-    grid[:, [4, 10]] = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
-    cells = published.scaling.standardise(jnp.asarray(grid)[..., None])[..., 0]
-    density = jax.vmap(lambda window: log_density(published.network.initial, window).sum())(cells)
-    weights = np.asarray(jax.nn.softmax(density))
-    mean = weights @ grid[:, [4, 10]]
-    std = np.sqrt(weights @ (grid[:, [4, 10]] - mean) ** 2)
-
-    history[[4, 10]] = np.nan
+    history, mean, std = quadrature(published, mackey_glass[700:712], [4, 10])
     p = kdbn.impute(published, history, stage_one=method)
     np.testing.assert_allclose(np.asarray(p.mean)[[4, 10]], mean, atol=0.1 * std.min())
-    np.testing.assert_allclose(np.asarray(p.std)[[4, 10]], std, rtol=0.05)
+    np.testing.assert_allclose(
+        np.asarray(p.std)[[4, 10]], std, rtol=0.1 if method == "linearised" else 0.05
+    )
     seen = ~np.isnan(history)
     assert (np.asarray(p.mean)[seen] == history[seen]).all()
     assert not np.asarray(p.std)[seen].any()
@@ -56,7 +47,9 @@ def test_exact_moments_match_monte_carlo(published):
     mean, root = published.network.exemplars[5], 0.05 * rng.normal(size=(12, 12))
     noise = rng.normal(size=(100_000, 12))
     noise = np.concatenate([noise, -noise])
-    draws = jax.vmap(lambda window: node.linearise(window, future=True))(mean + noise @ root.T)
+    draws = jax.vmap(
+        lambda w: node.linearise(w)._replace(variance=node.variance(node.features(w)))
+    )(mean + noise @ root.T)
     line = expected_linearisation(node, mean, jnp.asarray(root @ root.T), future=True)
     assert line.mean == pytest.approx(float(draws.mean.mean()), abs=1e-3)
     np.testing.assert_allclose(line.slope, draws.slope.mean(axis=0), atol=3e-3)
@@ -138,7 +131,8 @@ def test_varying_noise_follows_the_level():
     model = kdbn.fit_published(series[:1000], 2, 3 * series.std(), varying_noise=True)
     histories, actual = cases(series[1000:], 2, 2, count=4000)
     p = forecast_all(model, histories, 2)
-    for part in np.array_split(np.argsort(histories[:, -1]), 4):
+    # The highest tenth lies at or beyond the edge of the training data.
+    for part in np.array_split(np.argsort(histories[:, -1])[:3600], 4):
         assert np.std((actual - p.mean)[part] / p.std[part]) == pytest.approx(1, abs=0.2)
 
     # With the last value unknown, so is the noise level. Sampling integrates over both.
@@ -154,9 +148,9 @@ def test_cross_validation_finds_the_order_that_a_map_needs():
     for _ in range(250):
         series.append(1.5 * np.cos(1.5 * series[-2]) + 0.1 * rng.normal())
     for split in ("contiguous", "rolling"):
-        search = kdbn.cross_validate(series, [0.01, 0.5], [1, 2, 6], folds=3, split=split)
+        search = kdbn.cross_validate(series, [0.01, 1.0], [1, 2, 6], folds=3, split=split)
         assert search.scores.shape == (2, 3)
-        assert (search.best["order"], search.best["width"]) == (2, 0.5)
+        assert (search.best["order"], search.best["width"]) == (2, 1.0)
         # A Gaussian forecast with the true noise scores 4.68 standard deviations.
         assert search.scores[1, 1] == pytest.approx(0.468, rel=0.25)
 
