@@ -148,7 +148,7 @@ def rolling_forecasts(report: Report) -> None:
         "The same forecasts. A point is damaged if its mean so far is more than 6 dB below normal: "
         "the age norm for Budapest, and 29 dB for the others. The targets are 92% to 97%, and 88% "
         "at damaged points. The last column instead picks the points whose new value is that low, "
-        "which favours large errors, so no calibrated interval reaches 95% there."
+        "which favours large errors, so even calibrated intervals cover less there."
     )
     with report.table("Coverage of 95% intervals", note) as table:
         field_sets(report)
