@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Int16, PRNGKeyArray
 
 from jaxts import evolution
+from jaxts._core import Values
 
 # Genes are the natural numbers 0 to 2 ZERO, which stand for coefficients from -bound to bound.
 ZERO = 10_000
@@ -73,7 +74,7 @@ class GenesThenOrder(eqx.Module):
 
     genes: evolution.IntegerMutation
     prune: evolution.IntegerMutation | None
-    order_rate: Float[Array, ""]
+    order_rate: Values
 
     def __call__(self, key: PRNGKeyArray, members: Chromosome) -> Chromosome:
         gene_key, prune_key, order_key = jax.random.split(key, 3)

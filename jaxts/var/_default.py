@@ -79,7 +79,7 @@ class DefaultModel(Model):
 
     def distribution(self, mean: Array, std: Array, status: Int[Array, ""]) -> Prediction:
         tail = self.errors.tail
-        prediction = JohnsonPrediction(
+        prediction = JohnsonPrediction(  # pyright: ignore[reportCallIssue]
             median=self.scaling.restore(mean),
             scale=std * unit_scale(tail) * self.scaling.scale[None],
             skew=jnp.zeros_like(mean),
@@ -88,4 +88,6 @@ class DefaultModel(Model):
         )
         if self.transform is None:
             return prediction
-        return WarpedPrediction(prediction, self.transform.like(mean), status)
+        return WarpedPrediction(  # pyright: ignore[reportCallIssue]
+            warped=prediction, transform=self.transform.like(mean), status=status
+        )

@@ -303,11 +303,13 @@ def _replay(training: _Training, fills: Array, max_order: int) -> tuple[Memory, 
     memory, state = _memory.blank(len(training.mean), max_order, fills.dtype)
     fresh = memory, state + training.mean[None]
 
-    def advance(known: tuple[Memory, Array], inputs: tuple) -> tuple[tuple[Memory, Array], tuple]:
+    def advance(
+        known: tuple[Memory, Array], inputs: tuple[Array, ...]
+    ) -> tuple[tuple[Memory, Array], tuple]:
         row, fill, elapsed, restart = inputs
         memory, state = choose(restart, fresh, known)
-        fill = jnp.where(jnp.isnan(fill) | (memory.age == 0), _memory.level(state), fill)
-        filled = jnp.where(jnp.isnan(row), fill, row)
+        guess = choose(jnp.isnan(fill) | (memory.age == 0), _memory.level(state), fill)
+        filled = choose(jnp.isnan(row), guess, row)
         after = (
             _memory.remember(memory, state, row, elapsed),
             _memory.absorb(memory, state, filled, elapsed),

@@ -36,10 +36,11 @@ def run_filter(
         row, elapsed, started = inputs
         memory, state = belief.memory, belief.state
         mean, noise = model.predict(memory, state, elapsed), model.noise(memory, state, elapsed)
+        no_shift = jnp.zeros((len(state) + 1, len(row)), row.dtype)
         inferred, covariance, uncertain, doubt = compute_if(
             started & (belief.uncertain | jnp.any(jnp.isnan(row))),
             lambda: _infer(model, belief, row - mean, noise, elapsed),
-            (jnp.zeros_like(_beside(state, mean)), belief.covariance, False, jnp.zeros_like(mean)),
+            (no_shift, belief.covariance, jnp.array(False), jnp.zeros_like(mean)),
         )
         filled = jnp.where(jnp.isnan(row), mean + inferred[-1], row)
         updated = (
@@ -57,10 +58,6 @@ def run_filter(
     first = Belief(memory, state, certain, jnp.array(False))
     last, (mean, variance) = jax.lax.scan(advance, first, (rows, elapsed, started))
     return last, mean, variance
-
-
-def _beside(state: State, row: Row) -> Float[Array, "blocks+1 variables"]:
-    return jnp.concatenate([state, row[None]])
 
 
 def _infer(

@@ -133,4 +133,6 @@ def _fit(
     variance = _total_loss(gains, values, "squared") / jnp.maximum(freedom, 1)
     variance = jnp.where(freedom >= 1, variance, 1) + float(jnp.finfo(values.dtype).eps)
     status = worst(panel.status, flag(jnp.max(freedom) < 2, Status.FEW_CALIBRATION_POINTS))
-    return judged(HoltWintersModel(gains, variance, panel.scaling, status))
+    return judged(
+        HoltWintersModel(gains=gains, variance=variance, scaling=panel.scaling, status=status)
+    )

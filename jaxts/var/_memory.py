@@ -27,19 +27,19 @@ class Memory(NamedTuple):
         age: The rows since its first value, counting that one.
         staleness: How long before the last row the data in each level lies, on average.
         surprise: The recent mean square of its errors about the recent level.
-        count: How many errors that is worth.
+        support: How many errors that rests on.
     """
 
     age: Row
     staleness: Float[Array, "2 variables"]
     surprise: Row
-    count: Row
+    support: Row
 
     def noise_levels(self) -> tuple[Row, Float[Array, ""]]:
         """Each variable's surprise, shrunk towards the overall one, and the overall one."""
         # In standard units, a variance of 1 is the best guess before any error is seen.
-        overall = (jnp.sum(self.count * self.surprise) + 2) / (jnp.sum(self.count) + 2)
-        return (self.count * self.surprise + 2 * overall) / (self.count + 2), overall
+        overall = (jnp.sum(self.support * self.surprise) + 2) / (jnp.sum(self.support) + 2)
+        return (self.support * self.surprise + 2 * overall) / (self.support + 2), overall
 
     @property
     def inflation(self) -> Row:
@@ -67,13 +67,13 @@ def absorb(memory: Memory, state: State, row: Row, elapsed: Elapsed) -> State:
 def remember(memory: Memory, state: State, row: Row, elapsed: Elapsed) -> Memory:
     scored = ~jnp.isnan(row) & (memory.age > 0)
     error = jnp.where(scored, row, 0) - state[RECENT]
-    count = jnp.where(scored, jnp.minimum(memory.count + 1, _ERROR_SPAN), memory.count)
+    count = jnp.where(scored, jnp.minimum(memory.support + 1, _ERROR_SPAN), memory.support)
     change = (error**2 / memory.inflation - memory.surprise) / jnp.maximum(count, 1)
     return Memory(
         age=count_rows(memory.age, row),
         staleness=(1 - _gains(memory, elapsed)) * (memory.staleness + elapsed),
         surprise=memory.surprise + jnp.where(scored, change, 0),
-        count=count,
+        support=count,
     )
 
 

@@ -107,6 +107,6 @@ def fit_peers(
     rows, variables = centred.shape
     covariance = zero_filled(centred).T @ zero_filled(centred)
     ridge = (variables / sequences + 1e-2) * jnp.diag(covariance)
-    precision = jnp.linalg.inv(covariance + jnp.diag(jnp.where(ridge > 0, ridge, rows)))
+    precision: Array = jnp.linalg.inv(covariance + jnp.diag(jnp.where(ridge > 0, ridge, rows)))
     peers = jnp.eye(variables, dtype=centred.dtype) - precision / jnp.diag(precision)[:, None]
-    return jnp.where(sequences > 1, peers, 0)
+    return peers * (sequences > 1).astype(peers.dtype)

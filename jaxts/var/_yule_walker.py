@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxts._core import Status, Values, compiled, flag, interpolate, is_traced, report
+from jaxts._core import Status, Values, choose, compiled, flag, interpolate, is_traced, report
 from jaxts.var._data import (
     Panel,
     Table,
@@ -55,8 +55,8 @@ def _fit(table: Table, order: Values | None, *, max_order: int) -> LinearModel:
     chosen = order
     if chosen is None:
         sign, log_det = jnp.linalg.slogdet(jax.lax.stop_gradient(covariances))
-        aic = rows * log_det + 2 * orders * size**2
-        chosen = jnp.argmin(jnp.where(allowed & (sign > 0), aic, jnp.inf))
+        aic: Array = rows * log_det + 2 * orders * size**2
+        chosen = jnp.argmin(choose(allowed & (sign > 0), aic, jnp.full_like(aic, jnp.inf)))
     return assemble(
         panel,
         weights[chosen],

@@ -31,6 +31,9 @@ ROWS = [
         **PAIR,
         settings={"half_life": Setting(80.0)},
         oversized=lambda: var.fit(np.ones((4, 1000))),
+        waived={
+            "test_awkward_columns_give_finite_results": "`tests/var` has these shapes already."
+        },
     ),
     Row(
         "var.fit_least_squares",

@@ -77,6 +77,12 @@ def test_a_trend_is_followed_and_constant_or_empty_columns_do_no_harm():
     assert (np.asarray(p.std) > 0).all()
 
 
+def test_identical_columns_get_identical_forecasts():
+    series = simulated(100)[:, [0, 1, 0]]
+    p = var.forecast(fit_long(series), series[-20:], 5)
+    np.testing.assert_allclose(p.mean[:, 0], p.mean[:, 2], rtol=1e-3)
+
+
 def test_two_rows_fit_with_a_warning():
     with pytest.warns(jaxts.StatusWarning, match="too few"):
         assert np.isfinite(fit_long(simulated(2)).weights).all()
