@@ -264,7 +264,9 @@ def _minimise_loss(
 
     def step(state: tuple, rate: Array) -> tuple[tuple, None]:
         offsets, moments = state
-        direction, moments = optimiser.update(jax.grad(loss)(offsets), moments)
+        gradient = jax.grad(loss)(offsets)
+        with jax.numpy_dtype_promotion("standard"):  # Optax mixes its step count with floats.
+            direction, moments = optimiser.update(gradient, moments)
         return (offsets - rate * direction, moments), None  # pyright: ignore[reportOperatorIssue]
 
     start = jnp.zeros_like(jnp.hstack(prior_mean))
