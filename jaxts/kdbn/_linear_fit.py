@@ -14,7 +14,7 @@ from jaxts.regression import fit_linear
 _FILL_ROUNDS = 10
 _MIN_NOISE_STD = 1e-5
 # In standard errors.
-_CHANCE_PULL = 2.9
+_CHANCE_ERRORS = 2.9
 
 
 def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -> LinearNetwork:
@@ -35,13 +35,20 @@ def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -
             jnp.where(allowed[None], parents, 0), change - trend, prior_scale=prior_scale
         )
         noise_std = jnp.maximum(jnp.sqrt(model.noise_variance), _MIN_NOISE_STD)
-        # A pull towards the mean that could be chance is dropped, as in a Dickey-Fuller test. Kept,
-        # it would make a random walk's intervals far too narrow after a long gap.
+        standard_error = noise_std / jnp.sqrt(
+            jnp.maximum(jnp.sum(~jnp.isnan(change), dtype=lag.dtype), 1)
+        )
+
+        def could_be_chance(estimate: Array) -> Array:
+            return jax.nn.sigmoid(_CHANCE_ERRORS**2 - (estimate / standard_error) ** 2)
+
+        # A pull towards the mean that could be chance is dropped, as in a Dickey-Fuller test, and
+        # then so is such a trend. Kept, either would mislead a random walk far ahead.
         pull = jnp.sum(jnp.where(is_own, model.coefficients, 0))
-        evidence = pull**2 * jnp.sum(~jnp.isnan(change), dtype=pull.dtype) / noise_std**2
-        dropped = pull * jax.nn.sigmoid(_CHANCE_PULL**2 - evidence)
-        intercept = model.intercept + trend + dropped * model.origin[-channels]
-        return model.coefficients.at[-channels].add(1 - dropped), intercept, noise_std
+        walks = could_be_chance(pull)
+        intercept = model.intercept + trend + walks * pull * model.origin[-channels]
+        intercept *= 1 - walks * could_be_chance(intercept)
+        return model.coefficients.at[-channels].add(1 - walks * pull), intercept, noise_std
 
     nodes = jax.vmap(fit_node)(jnp.arange(channels, dtype=jnp.int32))
     return from_nodes(*nodes, start=_typical_block(windows, size))
