@@ -9,7 +9,7 @@ import numpy as np
 
 import jaxts
 from benchmarks import _tasks as tasks
-from benchmarks.harness import Report, measure
+from benchmarks.harness import Report
 from jaxts import datasets, kdbn, metrics, selection
 
 STRETCH = 200
@@ -119,8 +119,6 @@ def streaming(report: Report) -> None:
                     "score ratio": f"{adaptive['score'] / fixed['score']:.3f}",
                     "worst stretch": adaptive["worst"],
                     "worst without": fixed["worst"],
-                    "`update` (ms)": 1e3
-                    * measure(functools.partial(kdbn.update, stream, rest[0]), 50).seconds,
                 }
             )
 

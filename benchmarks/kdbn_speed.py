@@ -51,8 +51,12 @@ print(json.dumps([bool(model.kernel.helps), cold, warm, forecast, peak]))
 
 
 def run(report: Report) -> None:
+    task = tasks.mackey_glass_task()
+    train = task.sequences[0]
+    fitting = measure(lambda: kdbn.fit_published(train, 30, tasks.MACKEY_GLASS_WIDTH), 3)
+    forecasts(report, task, fitting.result)
+    other_calls(report, train, fitting)
     fits(report)
-    forecasts(report)
 
 
 def fits(report: Report) -> None:
@@ -68,14 +72,14 @@ def fits(report: Report) -> None:
         "process peak (MB)",
     ]
     with report.table("The default fit", note) as rows:
-        for name, size in [("Mauna Loa CO2", 1598), *[("Mackey-Glass", 10**n) for n in (3, 5, 6)]]:
+        for name, size in [("Mauna Loa CO2", 1598), *[("Mackey-Glass", 10**n) for n in (5, 6)]]:
             command = [sys.executable, "-c", _FIT, name, str(size)]
             output = subprocess.run(command, capture_output=True, check=True, text=True).stdout
             measured = dict(zip(columns, json.loads(output), strict=True))
             rows.append({"series": name, "rows": f"{size:,}", **measured})
 
 
-def forecasts(report: Report) -> None:
+def forecasts(report: Report, task: tasks.Task, model: kdbn.PublishedModel) -> None:
     note = (
         f"Time per window. A batch is a jitted `vmap` over {WINDOWS} windows. The speed-ups are "
         "over an AR of the same order in statsmodels, on the same histories, called in three "
@@ -83,27 +87,25 @@ def forecasts(report: Report) -> None:
         "start; and that filter primed with a start that was worked out once."
     )
     with report.table("Forecasts against the Kalman filter", note) as rows:
-        task = tasks.mackey_glass_task()
-        train = task.sequences[0]
-        model = kdbn.fit_published(train, 30, tasks.MACKEY_GLASS_WIDTH)
         histories = task.windows(30, WINDOWS)[0]
-        rows += _compare("published, Mackey-Glass", model, KalmanAR(train, 30), histories, 30)
+        rival = KalmanAR(task.sequences[0], 30)
+        rows += _compare("published, Mackey-Glass", model, rival, histories, 30)
         for name in ("machine temperature", "laser"):
             series = tasks.prepared(tasks.column(report, *tasks.REAL_SERIES[name]))
             train = series[: tasks.TRAINING_ROWS]
-            model, rival = kdbn.fit(train), KalmanAR(train, 24)
+            default, rival = kdbn.fit(train), KalmanAR(train, 24)
             for length in (24, 512):
                 histories = tasks.windows(series, len(train), length, 12, WINDOWS)[0]
-                rows += _compare(f"default, {name}", model, rival, histories, 12)
+                rows += _compare(f"default, {name}", default, rival, histories, 12)
 
+
+def other_calls(report: Report, train: tasks.Series, fitting: Timing) -> None:
     with report.table("Other calls", "On Mackey-Glass, with the published model above.") as rows:
-        train = task.sequences[0]
-        fit = functools.partial(kdbn.fit_published, train, 30, tasks.MACKEY_GLASS_WIDTH)
-        jax.clear_caches()
-        fitting = measure(fit, 3)
         model, long = fitting.result, np.asarray(datasets.mackey_glass(jax.random.key(1), 10_000))
         gappy, widths = tasks.hidden(long, 0.3), np.geomspace(0.5, 4, 8)
+        stream = kdbn.start_stream(model, gappy, 30)
         calls = {
+            "`update` of a stream": lambda: kdbn.update(stream, 1.0),
             "`cross_validate`, 8 widths x 3 orders x 8 folds": lambda: kdbn.cross_validate(
                 train, widths, [10, 20, 30]
             ),
