@@ -158,15 +158,16 @@ def _design(s: Signals, terms: _Terms, typical: Array) -> _Design:
     familiar = jax.nn.sigmoid(2 * (_UNFAMILIAR_LOG_RATIO - jnp.log(slow / typical)))
     seen = -jnp.expm1(-s.slow_errors.weight)
     informed = seen * familiar * ones
+    # An outage is no reason to forget that the errors had grown.
+    last_known = jnp.maximum(s.slow_errors.size / jnp.maximum(s.slow_errors.weight, 1e-15), 1)
+    fallback = seen * (1 - familiar) * jnp.log(slow) + (1 - seen) * jnp.log(last_known)
     # Each term comes twice, so that its coefficient may differ between short and long histories.
     length = jnp.mean(s.replay.weight[0] / (s.replay.weight[0] + 1)) - 0.4
     stacked = (jnp.stack([term.value * ones for term in group]) for group in terms)
     return _Design(
         terms=tuple(jnp.vstack([group, length * group]) for group in stacked),
         mean=s.mean,
-        log_std=jnp.log(s.std)
-        + informed * jnp.log(typical)
-        + seen * (1 - familiar) * jnp.log(slow),
+        log_std=jnp.log(s.std) + informed * jnp.log(typical) + fallback,
         kernel_mean=s.kernel.mean,
         kernel_log_std=jnp.log(s.kernel.std),
         kernel_trust=s.kernel.trust * ones,

@@ -117,8 +117,11 @@ def _linear_imputation(
         _nearby_sum(jnp.abs(jnp.nan_to_num(errors))) / MEAN_ABSOLUTE_NORMAL,
         _nearby_sum((~jnp.isnan(errors)).astype(table.dtype)),
     )
+    # Deep in a gap, the errors are taken to be as large as at its ends, or else as in training.
+    ends = interpolate(jnp.where(jnp.isnan(errors), jnp.nan, nearby.shrunk(1.0, 1.0)))
+    size = nearby.shrunk(jnp.maximum(ends, 1), 1.0)
     # Observed cells have no variance. The floor keeps their gradients finite.
-    variance = jnp.maximum(variance * nearby.shrunk(1.0, 1.0) ** 2, jnp.finfo(table.dtype).eps ** 2)
+    variance = jnp.maximum(variance * size**2, jnp.finfo(table.dtype).eps ** 2)
     return mean + drift[:, -1], variance
 
 

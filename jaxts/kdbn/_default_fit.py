@@ -40,7 +40,7 @@ def fit(
 
     Args:
         series: Evenly spaced values, NaN where missing.
-        horizon: The furthest step to calibrate. The model can still forecast beyond it.
+        horizon: The furthest step to calibrate, up to 256. The model can forecast beyond it.
         inputs: Other sensors, (rows, sensors), with gaps of their own.
         sequence_id: A label per row, if the rows are several sequences end to end.
     """
@@ -61,6 +61,8 @@ def _calibrate(rehearsal: Rehearsal, kernel: KernelExpert, signals: Signals) -> 
         rehearsal.status,
         flag(count < MIN_WINDOWS, Status.TOO_FEW_ROWS),
         flag(count < max(_ENOUGH_WINDOWS, 2 * actual.shape[-1]), Status.FEW_CALIBRATION_POINTS),
+        # Sequences shorter than the horizon never show its last step.
+        flag(jnp.all(jnp.isnan(actual[..., -1])), Status.FEW_CALIBRATION_POINTS),
     )
     model = DefaultModel(
         linear=rehearsal.linear,

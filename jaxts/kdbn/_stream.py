@@ -68,7 +68,7 @@ def start_stream(
     """Begin forecasting `horizon` steps ahead from the end of `history`.
 
     Each miss widens the intervals of its step and each hit narrows them, so that in the long run
-    the share of misses stays within a tenth of 1 - `level`.
+    the share of misses stays within a tenth of 1 - `level`, if a stretch of 0.4 to 100 is enough.
 
         stream = kdbn.start_stream(model, history, 12)
         stream = kdbn.update(stream, 3.2)  # or NaN, for a gap
@@ -129,7 +129,10 @@ def run(
     length = max(rows, 1) if is_traced(table) else padded_length(rows, 16, per_octave=2)
     table, futures = (pad_front(array[::-1], length)[::-1] for array in (table, futures))
     stream, predictions = _run(stream, table, futures, np.int32(rows))
-    return report(stream), take_rows(predictions, slice(rows))
+    predictions = take_rows(predictions, slice(rows))
+    if rows:
+        report(predictions)
+    return report(stream), predictions
 
 
 def _model_of(stream: Stream) -> Model:

@@ -130,8 +130,10 @@ def test_short_series_warn_and_tiny_ones_are_refused():
 
 def test_many_short_sequences_are_enough():
     pieces = np.concatenate([autoregression([-0.9], 10, seed) for seed in range(100)])
-    model = kdbn.fit(pieces, sequence_id=np.arange(1000) // 10)
-    p = kdbn.forecast(model, [-2.0, 1.5, -1.8, 2.0], 12)
+    # They are too short to show the twelfth step, and the fit says so.
+    with pytest.warns(jaxts.StatusWarning, match="shorter horizon"):
+        model = kdbn.fit(pieces, sequence_id=np.arange(1000) // 10)
+        p = kdbn.forecast(model, [-2.0, 1.5, -1.8, 2.0], 12)
     assert p.mean[0] == pytest.approx(-1.8, abs=0.3)
     assert p.std[0] == pytest.approx(1, abs=0.25)
 
@@ -190,3 +192,11 @@ def test_a_random_walk_keeps_spreading_through_an_outage():
     walk = autoregression([1.0], 1000, seed=1)
     p = kdbn.forecast(fit(walk), np.append(walk, [np.nan] * 900), 12)
     assert p.std[0] == pytest.approx(900**0.5, rel=0.25)
+
+
+def test_an_outage_does_not_erase_a_rise_in_the_noise():
+    series = autoregression(AR, 1500)
+    gappy = np.concatenate([10 * series[1000:1300], [np.nan] * 300])
+    model = fit(series[:1000])
+    assert kdbn.forecast(model, gappy, 12).std[0] == pytest.approx(10 * series.std(), rel=0.35)
+    assert kdbn.impute(model, gappy).std[-1] == pytest.approx(10 * series.std(), rel=0.35)
