@@ -66,6 +66,8 @@ class Row:
     tolerance64: float = 1e-7
     # Between float32 and float64, which draw different numbers from one key. None: `tolerance`.
     sampling_tolerance: float | None = None
+    # False for Markov chains, whose diagnostics differ between runs as two samples' do.
+    repeatable_doubts: bool = True
     # Relative, against central differences in float64.
     gradient_tolerance: float = 1e-3
     # False if it runs through a library, such as NumPyro, that relies on implicit promotion.

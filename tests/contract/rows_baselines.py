@@ -63,6 +63,11 @@ ROWS = [
     ),
     # Hamiltonian paths amplify rounding, so runs agree only as two samples do.
     mlp_row(
-        "nuts", NOISY, {"order": 3, "hidden": 2, "num_steps": 100}, tolerance=0.3, tolerance64=0.3
+        "nuts",
+        NOISY,
+        {"order": 3, "hidden": 2, "num_steps": 100},
+        tolerance=0.3,
+        tolerance64=0.3,
+        repeatable_doubts=False,
     ),
 ]

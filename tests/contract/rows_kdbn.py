@@ -4,6 +4,7 @@ from jaxts import baselines, kdbn
 from tests.contract.row import Row, Setting, example_series
 
 
+# The rows use a narrow kernel: a wide one has near ties among its centres, which rounding decides.
 def fit_published(key, series, width):
     return kdbn.fit_published(series, 4, width, max_basis=8)
 
@@ -15,7 +16,7 @@ ROWS = [
         predict=lambda key, model, history: kdbn.forecast(model, history, 6),
         train={"series": example_series(200)},
         query={"history": example_series(20, seed=1)},
-        settings={"width": Setting(2.0, power=1)},
+        settings={"width": Setting(0.7, power=1)},
         oversized=lambda: kdbn.fit_published(np.ones(10_000), 5000, 1.0),
     ),
     Row(
@@ -34,7 +35,7 @@ ROWS = [
         predict=lambda key, model, history: baselines.likelihood_weighting(key, model, history, 3),
         train={"series": example_series(200)},
         query={"history": example_series(20, seed=1)},
-        settings={"width": Setting(2.0, power=1)},
+        settings={"width": Setting(0.7, power=1)},
         smooth_in=["history"],
         sampling_tolerance=0.15,
         strict_promotion=False,
