@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -21,3 +22,16 @@ hypothesis.settings.load_profile("seeded")
 def float64():
     with jax.enable_x64(True):
         yield
+
+
+_last_group = []
+
+
+def pytest_runtest_setup(item):
+    # Compiled kernels each hold memory maps, and a process that reaches Linux's limit crashes.
+    marker = item.get_closest_marker("xdist_group")
+    group = [marker.args if marker else item.path.parent]
+    if group != _last_group:
+        _last_group[:] = group
+        jax.clear_caches()
+        gc.collect()
