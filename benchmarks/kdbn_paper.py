@@ -3,9 +3,9 @@
 Every method sees the same histories, of as many values as the order, and forecasts 30 steps.
 The networks fill gaps from their nearest training windows. CWC has eta = 10 and mu = 0.95, and
 NMPIW is relative to the range of the values that followed. Scores are means over the repeats,
-each with its own data, fits and 40 histories. A sampler that collapses gives no forecast: it is
+each with its own data, fits and 24 histories. A sampler that collapses gives no forecast: it is
 scored on the rest, which flatters it. Times are per window, in a batch. A node has up to 16
-kernels on Mackey-Glass and 48 elsewhere.
+kernels on Mackey-Glass and 32 elsewhere.
 """
 
 import functools
@@ -26,7 +26,7 @@ from jaxts import baselines, kdbn, metrics, plot
 
 SHARES = (0.05, 0.1, 0.3, 0.5)
 HORIZON = 30
-HISTORIES = 40
+HISTORIES = 24
 FIGURE = Path(__file__).parents[1] / "docs" / "benchmarks" / "kdbn_paper.png"
 
 Forecaster = Callable[[tasks.Windows], jaxts.Prediction]
@@ -65,7 +65,7 @@ def run(report: Report) -> None:
 
 
 def basis(task: Task) -> int:
-    return 16 if task.name == "Mackey-Glass" else 48
+    return 16 if task.name == "Mackey-Glass" else 32
 
 
 def chosen_width(task: Task) -> float:

@@ -56,13 +56,14 @@ def fit(
 @compiled_for_one_use
 def _calibrate(rehearsal: Rehearsal, kernel: KernelExpert, signals: Signals) -> DefaultModel:
     actual, count = rehearsal.held_out.actual, jnp.sum(rehearsal.windows.used)
+    horizon = actual.shape[-1]
     pooled = jax.tree.map(lambda by_fold: jax.lax.collapse(by_fold, 0, 2), (signals, actual))
     status = worst(
         rehearsal.status,
         flag(count < MIN_WINDOWS, Status.TOO_FEW_ROWS),
-        flag(count < max(_ENOUGH_WINDOWS, 2 * actual.shape[-1]), Status.FEW_CALIBRATION_POINTS),
-        # Sequences shorter than the horizon never show its last step.
-        flag(jnp.all(jnp.isnan(actual[..., -1])), Status.FEW_CALIBRATION_POINTS),
+        flag(count < max(_ENOUGH_WINDOWS, 2 * horizon), Status.FEW_CALIBRATION_POINTS),
+        # Sequences much shorter than the horizon never show its later steps.
+        flag(jnp.all(jnp.isnan(actual[..., horizon // 2 :])), Status.FEW_CALIBRATION_POINTS),
     )
     model = DefaultModel(
         linear=rehearsal.linear,
