@@ -20,7 +20,7 @@ from benchmarks.harness import Report, Timing, measure, measure_peer, speedup
 from jaxts import datasets, kdbn
 
 WINDOWS = 1024
-PEER_WINDOWS = 48
+PEER_WINDOWS = 16
 SINGLE_CALLS = 256
 
 # In a process of its own, so that the peak memory and the compilations are the fit's alone.

@@ -51,6 +51,7 @@ class DefaultModel(Model):
     def max_order(self) -> int:
         return self.linear.transition.shape[-1] // (self.num_inputs + 1)
 
+    @property
     def pruned(self) -> "DefaultModel":
         if self.kernel is None or is_traced(self.kernel.helps) or np.asarray(self.kernel.helps):
             return self

@@ -74,7 +74,7 @@ def forecast(
     """
     past, future = as_question(model, history, horizon, inputs, future_inputs)
     method = Method(_is_exact(stage_one, "stage_one"), _is_exact(stage_two, "stage_two"))
-    return report(_forecast(model.pruned(), past, future, method=method))
+    return report(_forecast(model.pruned, past, future, method=method))
 
 
 def impute(
@@ -90,8 +90,8 @@ def impute(
     if rows == 0:
         raise ValueError("`series` is empty, so there is nothing to impute.")
     if is_traced(table, model):
-        return _impute(model.pruned(), table, method=method)
-    padded = _impute(model.pruned(), pad_front(table, padded_length(rows, 256)), method=method)
+        return _impute(model.pruned, table, method=method)
+    padded = _impute(model.pruned, pad_front(table, padded_length(rows, 256)), method=method)
     return report(take_rows(padded, slice(-rows, None)))
 
 
@@ -114,7 +114,7 @@ def sample(
     past, future = as_question(model, history, horizon, inputs, future_inputs)
     cells = future.size + model.max_order * future.shape[1]
     count = as_count(num_samples, "num_samples", maximum=MAX_SAMPLED_CELLS // cells)
-    return report(_sample(key, model.pruned(), past, future, num_samples=count))
+    return report(_sample(key, model.pruned, past, future, num_samples=count))
 
 
 class _Shape(NamedTuple):

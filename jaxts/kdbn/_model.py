@@ -29,6 +29,7 @@ class Model(eqx.Module):
     def num_inputs(self) -> int:
         return self.scaling.scale.shape[-1] - 1
 
+    @property  # Equinox takes longer to bind a method than a forecast takes to run.
     def pruned(self) -> "Model":
         """The model without the parts that are known not to run, and so need no compiling."""
         return self
