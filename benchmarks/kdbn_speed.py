@@ -62,7 +62,8 @@ def run(report: Report) -> None:
 def fits(report: Report) -> None:
     note = (
         "Each row is a new process. The first is the demo's fit. Mackey-Glass has 5% of its values "
-        "hidden, and is the dearer case, since it needs the kernel network."
+        "hidden, and is the dearer case, since it needs the kernel network. The peak is an upper "
+        "bound, since on Linux a process starts from its parent's."
     )
     columns = [
         "kernel used",
