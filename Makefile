@@ -6,9 +6,8 @@ BIN := $(VENV)/bin
 .PHONY: test demo lint benchmarks
 
 # Pass pytest options like this: make test ARGS="tests/kdbn -x"
-# The workers fill the cores, and compiling is most of their time.
+# The workers already fill the cores.
 test: export OPENBLAS_NUM_THREADS ?= 1
-test: export XLA_FLAGS ?= --xla_backend_optimization_level=0
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
 

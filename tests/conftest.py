@@ -6,7 +6,12 @@ import hypothesis
 import jax
 import pytest
 
-# Compilation is most of the suite's time. JAX_ENABLE_COMPILATION_CACHE=false gives a cold run.
+# Compilation is most of the suite's time. The older emitters, which JAX 0.11 lacks, take a third
+# as long. Set XLA_FLAGS to an empty string to compile as users do.
+_OLDER_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 10) else ""
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + _OLDER_EMITTERS)
+
+# JAX_ENABLE_COMPILATION_CACHE=false gives a cold run.
 _CACHE = os.environ.get("JAX_COMPILATION_CACHE_DIR", Path(__file__).parents[1] / ".jax_cache")
 jax.config.update("jax_compilation_cache_dir", str(_CACHE))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
