@@ -2,6 +2,7 @@
 
 from jaxts._core._chunks import in_chunks
 from jaxts._core._gaussian import Gaussian, condition
+from jaxts._core._hmm import chain_step, filter_chain
 from jaxts._core._inputs import (
     Values,
     as_count,
@@ -69,6 +70,7 @@ __all__ = [
     "as_sequence_id",
     "as_series",
     "as_vector",
+    "chain_step",
     "check_resolution",
     "check_time_index",
     "choose",
@@ -77,6 +79,7 @@ __all__ = [
     "compute_if",
     "condition",
     "data_status",
+    "filter_chain",
     "fit_scaling",
     "flag",
     "has_failed",
