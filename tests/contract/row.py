@@ -22,12 +22,20 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+
+import jaxts
 
 # The battery puts this many missing rows in front of the data and expects no new compilation,
 # so an example should be at least this much shorter than the length that it is padded to.
 PADDING = 4
+
+
+def mean_and_interval(prediction: jaxts.Prediction) -> jax.Array:
+    return jnp.stack([prediction.mean, *prediction.interval(0.9)])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,18 +50,25 @@ class Setting:
 class Row:
     """One estimator. Data and settings are passed under the names that its errors must mention.
 
-    Tolerances are in standard deviations of the target, the last entry of `train`.
+    Tolerances are in standard deviations of the target, the last entry of `train`, or absolute
+    if the row is `unitless`.
     """
 
     name: str
     # (key, **train, **settings) -> model
     fit: Callable[..., Any]
-    # (key, model, **query) -> Prediction
+    # (key, model, **query) -> a result with a `status`
     predict: Callable[..., Any]
     # Arrays of shape (rows,) or (rows, variables). The training data must have gaps.
     train: Mapping[str, np.ndarray]
     query: Mapping[str, np.ndarray]
     settings: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
+    # result -> the floats to compare, of shape (any, rows, ...)
+    values_of: Callable[[Any], jax.Array] = mean_and_interval
+    # True if those are probabilities or scores, which a change of units leaves alone.
+    unitless: bool = False
+    # The names of data that holds class codes, as floats with NaN. No test changes their units.
+    labels: Collection[str] = ()
     # False for a regressor, whose rows are not time steps.
     time_series: bool = True
     # True if there is one prediction per query row, which no later row may affect.
@@ -81,7 +96,8 @@ class Row:
 
     @property
     def spread(self) -> float:
-        return float(np.nanstd(list(self.train.values())[-1]))
+        measured = [array for name, array in self.train.items() if name not in self.labels]
+        return float(np.nanstd(measured[-1]))
 
     def param(self, *values: Any, id: str | None = None) -> Any:
         """Test parameters that run in the process that holds this row's compilations."""

@@ -24,26 +24,23 @@ quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimizati
 
 
 class Outcome(NamedTuple):
-    values: Any  # The mean and both ends of an interval, stacked.
+    values: Any  # By default the mean and both ends of an interval, stacked.
     status: Any
     model_status: Any
 
 
-def values_of(prediction: jaxts.Prediction) -> jax.Array:
-    return jnp.stack([prediction.mean, *prediction.interval(0.9)])
-
-
 def predict_from_file(name: str, path: Any, query: Inputs) -> np.ndarray:
     """What a saved model of the named row predicts."""
+    row = all_rows()[name]
     with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
-        prediction = all_rows()[name].predict(jax.random.key(0), jaxts.load(path), **query)
-    return np.asarray(values_of(prediction))
+        return np.asarray(row.values_of(row.predict(jax.random.key(0), jaxts.load(path), **query)))
 
 
 class Runs:
     def __init__(self, row: Row) -> None:
         self.row = row
         self.data = {**row.train, **row.query}
+        self.measured = [name for name in self.data if name not in row.labels]
         self.example = self.data | {name: s.value for name, s in row.settings.items()}
 
     def changed(self, change: Callable, names: Any = None, inputs: Inputs | None = None) -> Inputs:
@@ -53,10 +50,12 @@ class Runs:
 
     def in_units(self, scale: float, offset: float) -> Inputs:
         settings = {name: s.value * scale**s.power for name, s in self.row.settings.items()}
-        return self.changed(lambda a: scale * (a + offset * self.row.spread)) | settings
+        shift = offset * self.row.spread
+        return self.changed(lambda a: scale * (a + shift), self.measured) | settings
 
     def from_units(self, values: Any, scale: float, offset: float) -> np.ndarray:
-        return np.asarray(values, float) / scale - offset * self.row.spread
+        values = np.asarray(values, float)
+        return values if self.row.unitless else values / scale - offset * self.row.spread
 
     def padded(self, inputs: Inputs) -> Inputs:
         def pad(array):
@@ -73,7 +72,9 @@ class Runs:
     def other(self) -> Inputs:
         """The example with other values, another gap and other settings."""
         rng = np.random.default_rng(0)
-        inputs = self.changed(lambda a: a + 0.1 * np.nanstd(a) * rng.normal(size=a.shape))
+        inputs = self.changed(np.copy)
+        for name in self.measured:
+            inputs[name] += 0.1 * np.nanstd(inputs[name]) * rng.normal(size=inputs[name].shape)
         for name in self.row.train:
             inputs[name][len(inputs[name]) // 2] = np.nan
         return self.changed(lambda value: 1.3 * value, self.row.settings, inputs)
@@ -92,13 +93,13 @@ class Runs:
     def fit(self, key: jax.Array, inputs: Inputs) -> Any:
         return self.row.fit(key, **{n: inputs[n] for n in (*self.row.train, *self.row.settings)})
 
-    def predict(self, key: jax.Array, model: Any, inputs: Inputs) -> jaxts.Prediction:
+    def predict(self, key: jax.Array, model: Any, inputs: Inputs) -> Any:
         return self.row.predict(key, model, **{name: inputs[name] for name in self.row.query})
 
     def end_to_end(self, key: jax.Array, inputs: Inputs) -> Outcome:
         model = self.fit(key, inputs)
         prediction = self.predict(key, model, inputs)
-        return Outcome(values_of(prediction), prediction.status, model.status)
+        return Outcome(self.row.values_of(prediction), prediction.status, model.status)
 
     def plain(self, inputs: Inputs, seed: int = 0) -> Outcome:
         """A plain call, which must warn exactly when its status is doubtful."""
@@ -120,7 +121,7 @@ class Runs:
 
     def answer(self, inputs: Inputs) -> np.ndarray:
         """What the example's model predicts for another query."""
-        return np.asarray(values_of(self.predict(jax.random.key(0), self.model, inputs)))
+        return np.asarray(self.row.values_of(self.predict(jax.random.key(0), self.model, inputs)))
 
     @functools.cached_property
     def batch(self) -> dict[str, Outcome]:
@@ -164,5 +165,6 @@ class Runs:
     def assert_close(self, values: Any, expected: Any, tolerance: float | None = None) -> None:
         """Compare predicted values, leaving out any that belong to padding."""
         values = np.asarray(values)[:, -expected.shape[1] :]
-        limit = self.row.spread * (self.row.tolerance if tolerance is None else tolerance)
+        unit = 1 if self.row.unitless else self.row.spread
+        limit = unit * (self.row.tolerance if tolerance is None else tolerance)
         np.testing.assert_allclose(values, expected, rtol=0, atol=limit, equal_nan=False)

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import jaxts
-from tests.contract.row import all_rows
+from tests.contract.row import all_rows, mean_and_interval
 from tests.contract.runs import UNITS, UNRESOLVABLE_OFFSET, Runs, predict_from_file
 
 # `Runs.plain` checks the warnings itself.
@@ -53,7 +53,7 @@ def test_new_values_and_nearby_lengths_compile_nothing(runs):
     with jax.no_tracing(True):
         model = runs.fit(KEY, runs.padded(runs.other))
         prediction = runs.predict(KEY, model, runs.padded(runs.other))
-    assert prediction.mean.ndim == expected.values.ndim - 1
+    assert runs.row.values_of(prediction).ndim == expected.values.ndim
 
 
 def test_gradients_match_differences(runs):
@@ -129,10 +129,12 @@ def test_a_history_may_end_in_a_gap_or_be_all_gap(runs):
             array[-(hidden or len(array)) :] = np.nan
             return array
 
-        _, lower, upper = values = runs.answer(runs.changed(hide, runs.row.query))
+        values = runs.answer(runs.changed(hide, runs.row.query))
         assert values.shape == runs.reference.values.shape
         assert np.isfinite(values).all()
-        assert (upper[-1] > lower[-1]).all()
+        if runs.row.values_of is mean_and_interval:
+            _, lower, upper = values
+            assert (upper[-1] > lower[-1]).all()
 
 
 # 5. Units
@@ -217,8 +219,9 @@ def test_integers_are_read_as_floats(runs):
 
 
 def test_a_constant_is_predicted(runs):
-    values = runs.plain(runs.changed(lambda a: 0 * a + 7)).values
-    np.testing.assert_allclose(values, 7, atol=1e-2)
+    values = runs.plain(runs.changed(lambda a: 0 * a + 7, runs.measured)).values
+    if not runs.row.unitless:
+        np.testing.assert_allclose(values, 7, atol=1e-2)
 
 
 def test_awkward_columns_give_finite_results(runs):
@@ -252,7 +255,8 @@ def test_the_callers_arrays_are_unchanged(runs):
 
 def test_later_data_changes_no_earlier_prediction(runs):
     np.testing.assert_array_equal(runs.answer(runs.example), runs.reference.values)
-    later = runs.changed(lambda a: np.concatenate([a[:-2], a[-2:] + 1]), runs.row.query)
+    measured = [name for name in runs.row.query if name in runs.measured]
+    later = runs.changed(lambda a: np.concatenate([a[:-2], a[-2:] + 1]), measured)
     values = runs.answer(later)
     if runs.row.causal:
         np.testing.assert_array_equal(values[:, :-2], runs.reference.values[:, :-2])
