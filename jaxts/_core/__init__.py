@@ -26,6 +26,7 @@ from jaxts._core._prediction import (
     NormalPrediction,
     Prediction,
 )
+from jaxts._core._progress import progress_bar
 from jaxts._core._scaling import Scaling, fit_scaling, masked_mean, safe_sqrt
 from jaxts._core._status import (
     Status,
@@ -40,8 +41,15 @@ from jaxts._core._status import (
     worst,
 )
 from jaxts._core._storable import STORABLE_CLASSES, storable
-from jaxts._core._time_index import check_time_index
-from jaxts._core._transforms import choose, compiled, compiled_for_one_use, compute_if, is_traced
+from jaxts._core._time_index import check_time_index, implied_step, time_column
+from jaxts._core._transforms import (
+    choose,
+    compiled,
+    compiled_for_one_use,
+    compute_if,
+    in_transform,
+    is_traced,
+)
 from jaxts._core._windows import (
     as_sequence_id,
     interpolate,
@@ -83,7 +91,9 @@ __all__ = [
     "fit_scaling",
     "flag",
     "has_failed",
+    "implied_step",
     "in_chunks",
+    "in_transform",
     "interpolate",
     "is_traced",
     "judged",
@@ -93,12 +103,14 @@ __all__ = [
     "pad_front",
     "padded_length",
     "position_in_sequence",
+    "progress_bar",
     "report",
     "safe_sqrt",
     "setting_status",
     "spread_rows",
     "storable",
     "take_rows",
+    "time_column",
     "void_if_failed",
     "windows_ending_at",
     "worst",

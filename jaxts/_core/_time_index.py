@@ -1,23 +1,28 @@
-"""Refuse a pandas time index that cannot be read as evenly spaced."""
+"""A data frame's time stamps: a pandas index, or the one column of times in a Polars frame."""
 
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
 
 
+def time_column(data: Any, name: str) -> str | None:
+    """The column that serves a Polars frame as its time index, if it has one."""
+    # Whoever holds such a frame has imported its library; nobody else should pay for that.
+    polars = sys.modules.get("polars")
+    if polars is None or not isinstance(data, polars.DataFrame):
+        return None
+    columns = [column for column, kind in data.schema.items() if kind.is_temporal()]
+    if len(columns) > 1:
+        raise ValueError(f"`{name}` has several columns of times, {columns}. Keep only one.")
+    return columns[0] if columns else None
+
+
 def check_time_index(data: Any, name: str, sequence: Any = None) -> None:
     """Raise if `data` has a time index that is unsorted, repeated or uneven within a sequence."""
-    # Whoever holds a pandas object has imported pandas; nobody else should pay for it.
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(data, pandas.Series | pandas.DataFrame):
-        return
-    index = data.index
-    if isinstance(index, pandas.PeriodIndex):
-        index = index.to_timestamp()
-    elif index.inferred_type in ("date", "datetime"):
-        index = pandas.to_datetime(index, utc=index.inferred_type == "datetime")
-    if not isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex):
+    index = _time_index(data, name)
+    if index is None:
         return
     starts = np.flatnonzero(np.diff(sequence)) + 1 if isinstance(sequence, np.ndarray) else []
     for start, stop in zip([0, *starts], [*starts, len(index)], strict=True):
@@ -29,6 +34,33 @@ def check_time_index(data: Any, name: str, sequence: Any = None) -> None:
             )
 
 
+def implied_step(index: Any) -> Any:
+    """The calendar rule, such as business days, that all stamps of a pandas index follow."""
+    # pandas is changing this from text to an offset. Either will do.
+    with warnings.catch_warnings(action="ignore"):
+        return index.inferred_freq
+
+
+def _time_index(data: Any, name: str) -> Any:
+    if column := time_column(data, name):
+        import pandas as pd
+
+        index, zone = (
+            pd.Index(data[column].to_numpy()),
+            getattr(data[column].dtype, "time_zone", None),
+        )
+        return pd.DatetimeIndex(index, tz="UTC").tz_convert(zone) if zone else index
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(data, pandas.Series | pandas.DataFrame):
+        return None
+    index = data.index
+    if isinstance(index, pandas.PeriodIndex):
+        return index.to_timestamp()
+    if index.inferred_type in ("date", "datetime"):
+        return pandas.to_datetime(index, utc=index.inferred_type == "datetime")
+    return index if isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex) else None
+
+
 def _fault(index: Any) -> str | None:
     if index.hasnans:
         return "has missing stamps"
@@ -36,6 +68,13 @@ def _fault(index: Any) -> str | None:
         return f"repeats {index[index.duplicated()][0]}"
     if not index.is_monotonic_increasing:
         return "is not sorted"
-    if len(index) < 3 or index.freq is not None or index.inferred_freq is not None:
+    if len(index) < 3 or index.freq is not None or not np.ptp(np.diff(index.asi8)):
         return None
-    return None if len(set(np.diff(index.asi8))) == 1 else "has uneven steps"
+    return None if implied_step(index) or _is_monthly(index) else "has uneven steps"
+
+
+def _is_monthly(index: Any) -> bool:
+    """Whether stamps fall on one day of evenly spaced months, for which pandas has no rule."""
+    if not hasattr(index, "month"):
+        return False
+    return not np.ptp(index.day) and not np.ptp(np.diff(12 * index.year + index.month))

@@ -41,8 +41,8 @@ def compiled_for_one_use(function: Callable[Arguments, Result]) -> Callable[...,
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Result:
-        # Only the outermost `jit` may have options. Inside another, even a constant is traced.
-        plain = jax.default_backend() == "cpu" and not is_traced(args, jax.device_put(np.int32(0)))
+        # Only the outermost `jit` may have options.
+        plain = jax.default_backend() == "cpu" and not in_transform(args)
         return (quick if plain else nested)(*args, **kwargs)
 
     return call
@@ -63,6 +63,12 @@ def _jit(function: Callable[Arguments, Result], **options: Any) -> Callable[...,
 def is_traced(*values: Any) -> bool:
     """Whether any leaf is abstract, as it is under `jit`, `vmap` or `grad`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def in_transform(*values: Any) -> bool:
+    """Whether any of `values` is traced, or the caller runs under `jit` with concrete ones."""
+    # Under `jit`, even a constant is traced.
+    return is_traced(values, jax.device_put(np.int32(0)))
 
 
 def choose(condition: Bool[Array, ""], if_true: Result, if_false: Result) -> Result:
