@@ -1,10 +1,12 @@
 """JAX models for short, noisy, drifting time series with gaps."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from jaxts import (
     baselines,
     datasets,
     evolution,
-    frames,
     kdbn,
     kernels,
     metrics,
@@ -21,7 +23,11 @@ from jaxts._core import (
     StatusError,
     StatusWarning,
 )
+from jaxts.selection import sweep
 from jaxts.storage import ModelFileError, load, save
+
+if TYPE_CHECKING:
+    from jaxts import frames
 
 __all__ = [
     "JohnsonPrediction",
@@ -43,5 +49,13 @@ __all__ = [
     "regression",
     "save",
     "selection",
+    "sweep",
     "var",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # `frames` needs pandas, which takes as long to import as JAX.
+    if name == "frames":
+        return importlib.import_module("jaxts.frames")
+    raise AttributeError(f"module 'jaxts' has no attribute {name!r}")

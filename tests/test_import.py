@@ -5,8 +5,8 @@ PROGRAM = """
 import sys, jax
 settings = dict(jax.config.values)
 import jaxts
-assert all(hasattr(jaxts, name) for name in jaxts.__all__)
 assert not {"numpyro", "matplotlib", "pandas"} & set(sys.modules)
+assert all(hasattr(jaxts, name) for name in jaxts.__all__)
 assert settings.items() <= jax.config.values.items()
 """
 

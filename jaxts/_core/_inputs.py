@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxts._core._status import Status, StatusError, flag, worst
-from jaxts._core._time_index import check_time_index
+from jaxts._core._time_index import check_time_index, time_column
 from jaxts._core._transforms import is_traced
 
 Values = np.ndarray | Array
@@ -43,6 +43,8 @@ def as_floats(data: Any, name: str) -> Values:
 def _to_numpy(data: Any, name: str) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(data), np.nan, as_floats(data.data, name))
+    if column := time_column(data, name):
+        data = data.drop(column)
     try:
         values = np.asarray(data)
     except ValueError as error:

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
-from jaxts._core import check_time_index
+from jaxts._core import as_matrix, as_series, check_time_index
 from jaxts.frames import to_grid
 
 
@@ -78,3 +79,81 @@ def test_a_longer_step_agrees_with_resampling(step):
 def test_bad_input_names_the_cause(data, options, cause):
     with pytest.raises(ValueError, match=cause):
         to_grid(data, **options)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize("step", ["1h", "1d", "1mo"])
+def test_polars_rows_return_to_their_grid_and_go_into_a_model(step, zone):
+    start = pd.Timestamp("2021-03-15" if step != "1h" else "2021-03-27 20:00").to_pydatetime()
+    times = pl.datetime_range(start, start.replace(2023), step, time_zone=zone, eager=True)[:18]
+    flow = [None if row in (2, 9) else float(row) for row in range(18)]
+    expected = pl.DataFrame({"at": times, "flow": flow})
+    gridded = to_grid(expected.drop_nulls().reverse())
+    assert gridded.equals(expected)
+    np.testing.assert_array_equal(as_series(gridded, "series"), np.array(flow, float))
+    with pytest.raises(ValueError, match=r"uneven.*to_grid"):
+        as_series(expected.drop_nulls(), "series")
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_long_table_becomes_wide(library):
+    log = {
+        "at": ["2024-01-01 00:10", "2024-01-01 00:00", "2024-01-01 00:00", "2024-01-01 00:30"],
+        "tag": ["007", "007", "T1", "007"],
+        "reading": ["1.5", "Bad", "-200", "-200"],
+    }
+    missing = {"007": "Bad", "T1": -200}
+    wide = to_grid(library(log), time="at", variable="tag", value="reading", missing=missing)
+    assert list(wide.columns)[-2:] == ["007", "T1"]
+    expected = [[np.nan, np.nan], [1.5, np.nan], [np.nan, np.nan], [-200, np.nan]]
+    np.testing.assert_array_equal(as_matrix(wide, "wide"), expected)
+
+
+def test_sentinels_are_gaps_before_rows_are_combined():
+    log = pd.DataFrame({"t": [0, 0, 1, 3, np.nan], "a": np.float32([4, -999.9, -999.9, 6, np.nan])})
+    before = log.copy()
+    gridded = to_grid(log, time="t", combine="mean", missing=-999.9)
+    np.testing.assert_array_equal(gridded["a"], [4, np.nan, np.nan, 6])
+    pd.testing.assert_frame_equal(log, before)
+
+
+@pytest.mark.parametrize("start", ["2021-03-27 22:00", "2021-10-30 22:00"])
+def test_local_clock_times_cross_daylight_saving(start):
+    times = pd.date_range(start, periods=16, freq="30min", tz="Europe/Paris")
+    for stamps in (times.tz_localize(None), times.astype(str)):
+        gridded = to_grid(pd.Series(range(16), stamps), timezone="Europe/Paris")
+        assert (gridded.index == times).all()
+        assert list(gridded) == list(range(16))
+
+
+def test_jittering_stamps_snap_to_the_nearest_point():
+    clock = ("18:59", "20:00", "20:59", "22:00", "23:00", "24:00", "24:59")
+    series = series_at(*(f"2015-02-02 14:{time}" for time in clock))
+    gridded = to_grid(series, "1min", tolerance="2s")
+    assert list(gridded.index.minute) == list(range(19, 26))
+    assert list(gridded) == list(range(7))
+
+
+@pytest.mark.parametrize("times", [[1_700_000_000, 1_700_000_060, 1_700_000_180], [0.1, 0.2, 0.4]])
+def test_numbers_serve_as_times(times):
+    gridded = to_grid(pd.DataFrame({"t": times, "a": [1, 2, 3]}), time="t")
+    np.testing.assert_array_equal(gridded["a"], [1, 2, np.nan, 3])
+    assert list(gridded.index[[0, 1, 3]]) == times
+
+
+@pytest.mark.parametrize(
+    ("stamps", "options", "cause"),
+    [
+        (["01/02/2024", "02/02/2024"], {}, "01/02/2024.*format"),
+        (["2024-01-01 00:00Z", "2024-01-01 01:00"], {}, "UTC offset"),
+        (["2021-03-28 01:30", "2021-03-28 02:30"], {"timezone": "Europe/Paris"}, "clock times"),
+        (["2024-01-01", "2024-01-02"], {"combine": "mean"}, r"numbers.*\['note'\]"),
+        (["2024-01-01", "2024-01-02"], {"missing": {"b": 0}}, "`missing` names 'b'"),
+        (["2024-01-01", "2024-01-02"], {"variable": "note"}, "`value` names"),
+        (["2024-01-01", "2024-01-02"], {"tolerance": "13h"}, "half the step"),
+        (["2024-01-01", "2024-01-02"], {"step": 10}, "needs a unit"),
+    ],
+)
+def test_an_ambiguous_log_names_the_cause(stamps, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        to_grid(pd.DataFrame({"at": stamps, "a": [1, 2], "note": "x"}), time="at", **options)
