@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxts._core import as_count, is_traced
-from jaxts.selection._members import as_members, count_members
+from jaxts.selection._batches import as_members, count_members
 
 _MAX_MEMBERS = 100_000_000
 

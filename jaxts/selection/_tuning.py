@@ -1,12 +1,11 @@
 """Tuning positive settings by gradient descent."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
@@ -21,7 +20,10 @@ from jaxts._core import (
     worst,
 )
 
-_ADAM = optax.adam(0.1)
+if TYPE_CHECKING:
+    import optax
+
+_ADAM_RATE = 0.1
 # A descent has not converged if its last tenth made more than this share of its progress.
 _LATE_PROGRESS = 0.05
 
@@ -40,7 +42,7 @@ def tune(
     start: Mapping[str, Any],
     *,
     steps: int = 100,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: "optax.GradientTransformation | None" = None,
 ) -> Tuning:
     """Minimise `loss(data, **settings)` over the logarithms of positive settings.
 
@@ -61,7 +63,7 @@ def tune(
         name: value if isinstance(value, eqx.Module) else as_positive(value, name)
         for name, value in start.items()
     }
-    result = _tune(loss, data, settings, as_count(steps, "steps"), optimizer or _ADAM)
+    result = _tune(loss, data, settings, as_count(steps, "steps"), optimizer)
     return report(result, SOLVE_FAILED="The loss is not finite at `start`.")
 
 
@@ -71,8 +73,11 @@ def _tune(
     data: Any,
     start: dict[str, Any],
     steps: int,
-    optimizer: optax.GradientTransformation,
+    optimizer: "optax.GradientTransformation | None",
 ) -> Tuning:
+    import optax  # Slow to import.
+
+    optimizer = optimizer or optax.adam(_ADAM_RATE)
     # The outcome of a search is a choice, which gradients hold fixed.
     data, start = jax.tree.map(
         lambda leaf: jax.lax.stop_gradient(leaf) if eqx.is_array(leaf) else leaf, (data, start)
