@@ -50,6 +50,7 @@ from jaxts._core._transforms import (
     in_transform,
     is_traced,
 )
+from jaxts._core._wild import without_wild_values
 from jaxts._core._windows import (
     as_sequence_id,
     interpolate,
@@ -113,5 +114,6 @@ __all__ = [
     "time_column",
     "void_if_failed",
     "windows_ending_at",
+    "without_wild_values",
     "worst",
 ]

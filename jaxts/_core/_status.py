@@ -31,6 +31,7 @@ class Status(enum.IntEnum):
     OUTSIDE_TRAINING_RANGE = 30
     FEW_CALIBRATION_POINTS = 40
     FEW_EFFECTIVE_SAMPLES = 50
+    WILD_VALUES = 60
     SOLVE_FAILED = 100
     SAMPLER_FAILED = 105
     TOO_FEW_ROWS = 110
@@ -66,6 +67,10 @@ _MESSAGES = {
     ),
     Status.FEW_EFFECTIVE_SAMPLES: (
         "The sampler has few effective samples, so its intervals are rough. Draw more samples."
+    ),
+    Status.WILD_VALUES: (
+        "The training data has values far from all the others, like a sentinel of -9999, and the "
+        "fit took them as gaps. Replace them with NaN, in histories too."
     ),
     Status.SOLVE_FAILED: (
         "The computation gave non-finite values. Look for extreme values in the data and "

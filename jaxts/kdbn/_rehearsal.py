@@ -6,7 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Scaling, Values, compiled_for_one_use, spread_rows, windows_ending_at
+from jaxts._core import (
+    Scaling,
+    Values,
+    compiled_for_one_use,
+    spread_rows,
+    windows_ending_at,
+    without_wild_values,
+    worst,
+)
 from jaxts.kdbn._data import Training, standardise
 from jaxts.kdbn._linear import LinearNetwork
 from jaxts.kdbn._linear_fit import fit_linear_network, training_windows
@@ -51,6 +59,7 @@ class Rehearsal(NamedTuple):
 
 @compiled_for_one_use
 def rehearse(table: Values, sequence: Values, *, horizon: int) -> Rehearsal:
+    table, doubt = without_wild_values(jnp.asarray(table))
     data, channels = standardise(table, sequence), table.shape[1]
     max_order = min(_MAX_ORDER, _MAX_CELLS // channels)
     order = _affordable_order(data, max_order)
@@ -73,8 +82,9 @@ def rehearse(table: Values, sequence: Values, *, horizon: int) -> Rehearsal:
 
     held_out = jax.lax.map(hold_out, (jax.tree.map(lambda a: a[1:], networks), folds.test))
     linear = jax.tree.map(lambda a: a[0], networks)
+    status = worst(data.status, doubt)
     return Rehearsal(
-        linear, periods, held_out, windows, following[..., -1], order, data.scaling, data.status
+        linear, periods, held_out, windows, following[..., -1], order, data.scaling, status
     )
 
 

@@ -25,6 +25,7 @@ from jaxts._core import (
     narrow,
     pad_front,
     report,
+    without_wild_values,
     worst,
 )
 from jaxts.var import _memory
@@ -193,8 +194,9 @@ def _fit(
     *,
     max_order: int,
 ) -> DefaultModel:
-    panel, transform = in_noise_units(table, power, neighbours is not None)
-    statuses, spacing, steps = [panel.status], None, jnp.ones_like(panel.weight)
+    values, doubt = without_wild_values(jnp.asarray(table.values))
+    panel, transform = in_noise_units(table._replace(values=values), power, neighbours is not None)
+    statuses, spacing, steps = [panel.status, doubt], None, jnp.ones_like(panel.weight)
     if elapsed is not None:
         usable = jnp.isfinite(elapsed) & (elapsed > 0)
         spacing = jnp.where(jnp.any(usable), masked_mean(elapsed, usable), 1)

@@ -24,6 +24,7 @@ from jaxts._core import (
     safe_sqrt,
     take_rows,
     void_if_failed,
+    without_wild_values,
     worst,
 )
 from jaxts.var._data import MAX_CELLS, padded
@@ -158,6 +159,9 @@ def _standardised(model: Model, rows: Values, elapsed: Values) -> tuple[Array, A
 
 @compiled
 def _predict(model: Model, rows: Values, elapsed: Values, horizon: Array) -> Prediction:
+    # A sensor that had wild values will have more. Judging them would let `one_step` look ahead.
+    screened = (model.status == Status.WILD_VALUES) & (horizon > 0)
+    rows = jnp.where(screened, without_wild_values(jnp.asarray(rows))[0], rows)
     rows, elapsed, status = _standardised(model, rows, elapsed)
     ahead = jnp.arange(len(rows), dtype=jnp.int32) >= len(rows) - horizon
     _, mean, variance = run_filter(model, rows, elapsed, ahead)

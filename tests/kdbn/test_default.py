@@ -200,3 +200,12 @@ def test_an_outage_does_not_erase_a_rise_in_the_noise():
     model = fit(series[:1000])
     assert kdbn.forecast(model, gappy, 12).std[0] == pytest.approx(10 * series.std(), rel=0.35)
     assert kdbn.impute(model, gappy).std[-1] == pytest.approx(10 * series.std(), rel=0.35)
+
+
+def test_a_sentinel_in_training_counts_as_a_gap():
+    series = autoregression(AR, 1000)
+    marked = np.arange(1000) % 97 == 5
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        p = kdbn.forecast(fit(np.where(marked, -9999, series)), series, 12)
+    expected = kdbn.forecast(fit(np.where(marked, np.nan, series)), series, 12)
+    np.testing.assert_array_equal(p.interval(0.95), expected.interval(0.95))

@@ -186,3 +186,14 @@ ROWS = np.ones((4, 20))
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_a_sentinel_counts_as_a_gap():
+    clean = np.random.default_rng(0).normal(size=(LONG, 3))
+    clean[[40, -2], 1] = np.nan
+    marked = np.nan_to_num(clean, nan=-9999)
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        p = var.forecast(fit_long(marked), marked, 2)
+    np.testing.assert_array_equal(
+        p.interval(0.95), var.forecast(fit_long(clean), clean, 2).interval(0.95)
+    )

@@ -1,0 +1,35 @@
+import jax
+import numpy as np
+import pytest
+
+from jaxts._core import Status, without_wild_values
+
+RNG = np.random.default_rng(0)
+ROWS = 500
+
+
+def screened(series):
+    table, status = jax.jit(without_wild_values)(np.float32(series)[:, None])
+    return np.flatnonzero(np.isnan(table)).tolist(), int(status)
+
+
+@pytest.mark.parametrize("wild", [[-9999], [-9999] * 80, [9999, -9999], [3.4e38, -9999, -9999]])
+def test_sentinels_become_gaps(wild):
+    series = np.append(wild, 500 + 5 * RNG.normal(size=ROWS - len(wild)))
+    assert screened(series) == (list(range(len(wild))), Status.WILD_VALUES)
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        RNG.standard_t(2, ROWS),
+        RNG.lognormal(0, 2, ROWS),
+        1.1 ** np.arange(ROWS),
+        np.arange(ROWS) == 7,
+        RNG.normal(size=ROWS) + 1000 * (np.arange(ROWS) > 480),
+        np.zeros(ROWS),
+    ],
+    ids=["heavy tails", "skewed", "growth", "one pulse", "late step", "constant"],
+)
+def test_real_extremes_stay(series):
+    assert screened(series) == ([], Status.OK)
