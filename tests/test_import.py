@@ -5,7 +5,7 @@ PROGRAM = """
 import sys, jax
 settings = dict(jax.config.values)
 import jaxts
-assert not {"numpyro", "matplotlib", "pandas"} & set(sys.modules)
+assert not {"numpyro", "matplotlib", "pandas", "optax"} & set(sys.modules)
 assert all(hasattr(jaxts, name) for name in jaxts.__all__)
 assert settings.items() <= jax.config.values.items()
 """

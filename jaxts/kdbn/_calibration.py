@@ -10,7 +10,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax.scipy.special import ndtri
 from jax.scipy.stats import norm
 from jaxtyping import Array, Float
@@ -239,6 +238,8 @@ def _minimise_loss(
     actual: Float[Array, "steps forecasts"],
     forecasts: Array,
 ) -> tuple[Array, ...]:
+    import optax  # Slow to import.
+
     dtype, seen = actual.dtype, ~jnp.isnan(actual)
     actual = jnp.where(seen, actual, design.mean)
     levels = jnp.asarray(_LEVELS, dtype)[:, None, None]

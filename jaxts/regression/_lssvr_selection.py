@@ -3,11 +3,10 @@
 Leaving out the rows H changes their residuals to (A_HH)^-1 (A y)_H, with A as in `_dual`.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
@@ -37,6 +36,9 @@ from jaxts.regression._data import (
 )
 from jaxts.regression._dual import ROW_LIMIT, Gram, Inverse, centred_gram
 from jaxts.selection import CrossValidation, Folds, Tuning, contiguous_folds, rank_grid, tune
+
+if TYPE_CHECKING:
+    import optax
 
 MAX_BLOCK_VALUES = 2**28
 
@@ -114,7 +116,7 @@ def tune_lssvr(
     folds: int = 8,
     gap: int = 0,
     steps: int = 100,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: "optax.GradientTransformation | None" = None,
 ) -> Tuning:
     """Descend the error of `cross_validate_lssvr` in the kernel's widths and the ridge.
 
