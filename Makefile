@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test demo lint benchmarks
+.PHONY: test demo lint docs benchmarks
 
 # Pass pytest options like this: make test ARGS="tests/kdbn -x"
 # The workers already fill the cores.
@@ -23,6 +23,10 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python jaxts
 	$(BIN)/lint-imports
+
+# The manual, in site/. Its code blocks run with the tests.
+docs: $(VENV)/installed-docs
+	$(BIN)/mkdocs build --strict
 
 # One family, on real data: make benchmarks ARGS="kdbn --data DIR"
 benchmarks: $(VENV)/installed-bench
