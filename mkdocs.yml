@@ -1,0 +1,74 @@
+site_name: jaxts
+site_description: JAX models for short, noisy, drifting time series with gaps
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_if_no_docstring: true
+            separate_signature: true
+            # Most calls describe only the arguments whose names do not explain them.
+            docstring_options: {warn_missing_types: false, warn_unknown_params: true}
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Getting started: index.md
+  - Which method: choosing.md
+  - Families:
+      - Forecasting with gaps: kdbn.md
+      - How the KDBN works: kdbn-method.md
+      - The KDBN's rivals: baselines.md
+      - The KDBN paper's claims: paper.md
+      - Vector autoregressions: var.md
+  - Tools:
+      - data.md
+      - results.md
+      - composing.md
+      - sweeps.md
+      - regression.md
+      - evolution.md
+      - metrics.md
+      - saving.md
+      - limits.md
+  - Benchmarks:
+      - benchmarks/kdbn.md
+      - benchmarks/kdbn_speed.md
+      - benchmarks/kdbn_inference.md
+      - benchmarks/kdbn_extensions.md
+      - benchmarks/kdbn_paper.md
+      - benchmarks/baselines.md
+      - benchmarks/var.md
+      - benchmarks/regression.md
+      - benchmarks/sweep.md
+      - benchmarks/accelerator.md
+  - API reference:
+      - jaxts: api/jaxts.md
+      - kdbn: api/kdbn.md
+      - var: api/var.md
+      - baselines: api/baselines.md
+      - regression: api/regression.md
+      - evolution: api/evolution.md
+      - selection: api/selection.md
+      - kernels: api/kernels.md
+      - metrics: api/metrics.md
+      - datasets: api/datasets.md
+      - frames: api/frames.md
+      - plot: api/plot.md
