@@ -20,6 +20,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_if_no_docstring: true
+            filters: ["!^_"]
             separate_signature: true
             # Most calls describe only the arguments whose names do not explain them.
             docstring_options: {warn_missing_types: false, warn_unknown_params: true}

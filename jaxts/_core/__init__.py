@@ -48,6 +48,7 @@ from jaxts._core._transforms import (
     compiled_for_one_use,
     compute_if,
     in_transform,
+    is_key,
     is_traced,
 )
 from jaxts._core._wild import without_wild_values
@@ -96,6 +97,7 @@ __all__ = [
     "in_chunks",
     "in_transform",
     "interpolate",
+    "is_key",
     "is_traced",
     "judged",
     "masked_mean",

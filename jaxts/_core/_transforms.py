@@ -65,6 +65,11 @@ def is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
+def is_key(leaf: Any) -> bool:
+    """Whether `leaf` is an array of random keys, which NumPy cannot hold."""
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def in_transform(*values: Any) -> bool:
     """Whether any of `values` is traced, or the caller runs under `jit` with concrete ones."""
     # Under `jit`, even a constant is traced.

@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import jax
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from jaxts._core import Prediction, Status
+from jaxts._core import Prediction, Status, is_key
 from jaxts.frames._native import to_library
 
 _MAX_VALUES = 64
@@ -56,10 +55,7 @@ def _arrays(node: Any, path: str, unnamed: str) -> Iterator[tuple[str, np.ndarra
         numbered = range(len(node)) if path else (f"{unnamed}.{i}" for i in range(len(node)))
         children = dict(zip(getattr(node, "_fields", numbered), node, strict=True))
     else:
-        is_key = isinstance(node, jax.Array) and jax.dtypes.issubdtype(
-            node.dtype, jax.dtypes.prng_key
-        )
-        if node is not None and not is_key:
+        if node is not None and not is_key(node):
             yield path or unnamed, np.asarray(node)
         return
     for name, child in children.items():

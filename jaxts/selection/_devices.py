@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxts.selection._member import Program, as_numbers, is_key
+from jaxts._core import is_key
+from jaxts.selection._member import Program, as_numbers
 
 _SPLIT = PartitionSpec("members")
 _CPU_MEMORY = 1e9

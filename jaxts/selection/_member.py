@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
+from jaxts._core import is_key
+
 
 @dataclasses.dataclass(frozen=True)
 class Program:
@@ -68,10 +70,6 @@ def largest_array(program: Program) -> int:
     """The bytes of the largest array that one member computes, a guide to its memory."""
     made = [value for step in _all_steps(program.jaxpr, set()) for value in step.outvars]
     return max(1, *map(_bytes, [*program.jaxpr.invars, *made]))
-
-
-def is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
 
 
 def as_numbers(leaf: Any) -> Any:

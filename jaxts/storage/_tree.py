@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxts._core import STORABLE_CLASSES, is_traced
+from jaxts._core import STORABLE_CLASSES, is_key, is_traced
 
 _NUMBER_TYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -26,7 +26,7 @@ def describe(node: Any, payload: bytearray, where: str = "model") -> Any:
         return node
     if isinstance(node, jax.Array) and is_traced(node):
         raise ValueError(f"`{where}` is being traced. Save it outside `jit`, `vmap` and `grad`.")
-    if isinstance(node, jax.Array) and jnp.issubdtype(node.dtype, jax.dtypes.prng_key):
+    if is_key(node):
         data = describe(jax.random.key_data(node), payload, where)
         return {"kind": "key", "generator": str(jax.random.key_impl(node)), "data": data}
     if isinstance(node, jax.Array | np.ndarray | np.generic) and node.dtype.name in _NUMBER_TYPES:
