@@ -60,7 +60,9 @@ def trace(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Mem
         return list(map(as_numbers, jax.tree.leaves(result)))
 
     leaves = list(map(as_numbers, jax.tree.leaves(arguments)))
-    closed = jax.make_jaxpr(flat)(*(jax.ShapeDtypeStruct(a.shape[1:], a.dtype) for a in leaves))
+    narrowed = jax.dtypes.canonicalize_dtype
+    shapes = [jax.ShapeDtypeStruct(leaf.shape[1:], narrowed(leaf.dtype)) for leaf in leaves]
+    closed = jax.make_jaxpr(flat)(*shapes)
     program = Program(closed.jaxpr, _fingerprint(closed.jaxpr))
     return Member(program, list(closed.consts), results[0]), leaves
 
