@@ -10,6 +10,7 @@ from jaxts import (
     metrics,
     plot,
     regression,
+    screening,
     selection,
     var,
 )
@@ -42,6 +43,7 @@ __all__ = [
     "plot",
     "regression",
     "save",
+    "screening",
     "selection",
     "var",
 ]

@@ -4,15 +4,20 @@ from jaxts.datasets._autoregressive import level_dependent_noise
 from jaxts.datasets._gas_flow import gas_flow
 from jaxts.datasets._hide import hide_blocks, hide_scattered
 from jaxts.datasets._mackey_glass import mackey_glass
+from jaxts.datasets._sensor_faults import Spoilt, inject_fault, inject_lapses, sensor_plant
 from jaxts.datasets._visual_field import VisualFields, field_grid, visual_fields
 
 __all__ = [
+    "Spoilt",
     "VisualFields",
     "field_grid",
     "gas_flow",
     "hide_blocks",
     "hide_scattered",
+    "inject_fault",
+    "inject_lapses",
     "level_dependent_noise",
     "mackey_glass",
+    "sensor_plant",
     "visual_fields",
 ]

@@ -1,0 +1,119 @@
+"""Working through rows a block at a time, so that working memory stays the same."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from jaxts._core import Values, compiled, compute_if, is_traced, pad_front, padded_length
+
+BLOCK = 1024
+_SHORT_BLOCK = 64
+
+
+def padded(rows: Values) -> Values:
+    """`rows` after enough missing (or False) ones to make a length that `scan_blocks` takes."""
+    return _pad(rows, padded_length(len(rows), per_octave=1 if len(rows) <= 4 * BLOCK else 4))
+
+
+def _pad(rows: Values, length: int) -> Values:
+    return pad_front(rows, length, False if rows.dtype == bool else np.nan)
+
+
+def scan_blocks(step: Callable, carry: Any, rows: Any, block: int = BLOCK) -> tuple[Any, Any]:
+    """`lax.scan` whose step takes and returns a block of rows. Their number must divide evenly."""
+    if len(jax.tree.leaves(rows)[0]) <= block:
+        return step(carry, rows)
+    blocks = jax.tree.map(lambda a: a.reshape(-1, block, *a.shape[1:]), rows)
+    carry, outputs = jax.lax.scan(step, carry, blocks)
+    return carry, jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), outputs)
+
+
+def stream(
+    step: Callable, fixed: Any, state: Any, rows: tuple[Values, ...], **static: Any
+) -> tuple[Any, Any]:
+    """Run the compiled `step(fixed, state, *block, **static) -> (state, outputs)` over any rows.
+
+    Missing rows must leave the state alone. A plain call loops on the host, so two compilations
+    serve every length, and it never holds a padded copy of the input or of the outputs.
+    """
+    length = len(rows[0])
+    block = _SHORT_BLOCK if length <= _SHORT_BLOCK or rows[0].ndim > 2 else BLOCK
+    # Inside a user's `jit`, even a constant is traced.
+    if is_traced(fixed, state, rows, jax.device_put(np.int32(0))):
+        return _traced(fixed, state, rows, step=step, block=block, static=tuple(static.items()))
+    outputs, structure = [], None
+    for start in range(0, max(length, 1), block):
+        pieces = [a[start : start + block] for a in rows]
+        state, result = step(fixed, state, *(_pad(piece, block) for piece in pieces), **static)
+        leaves, structure = jax.tree.flatten(result)
+        outputs = outputs or [np.empty((length, *a.shape[1:]), a.dtype) for a in leaves]
+        for output, leaf in zip(outputs, leaves, strict=True):
+            output[start : start + block] = np.asarray(leaf)[block - len(pieces[0]) :]
+    assert structure is not None
+    # One at a time, since each may be copied.
+    for index in range(len(outputs)):
+        outputs[index] = jax.device_put(outputs[index]).block_until_ready()
+    return state, structure.unflatten(outputs)
+
+
+@compiled
+def _traced(
+    fixed: Any, state: Any, rows: tuple[Array, ...], *, step: Callable, block: int, static: tuple
+) -> tuple[Any, Any]:
+    length = len(rows[0])
+    whole = max(1, -(-length // block)) * block
+    state, outputs = scan_blocks(
+        lambda state, pieces: step(fixed, state, *pieces, **dict(static)),
+        state,
+        tuple(_pad(a, whole) for a in rows),
+        block,
+    )
+    return state, jax.tree.map(lambda a: a[whole - length :], outputs)
+
+
+def positions(mask: Bool[Array, " size"], slots: int) -> Int[Array, " slots"]:
+    """The indices at which `mask` holds, in order, followed by `size` in the spare slots."""
+    slot = jnp.where(mask, jnp.cumsum(mask, dtype=jnp.int32) - 1, slots)
+    indices = jnp.arange(len(mask), dtype=jnp.int32)
+    return jnp.full(slots, len(mask), jnp.int32).at[slot].set(indices, mode="drop")
+
+
+def choose_rows(condition: Bool[Array, " rows"], if_true: Any, if_false: Any) -> Any:
+    """`jnp.where` over the rows of two pytrees."""
+
+    def choose(a: Array, b: Array) -> Array:
+        return jnp.where(condition.reshape(-1, *(1,) * (a.ndim - 1)), a, b)
+
+    return jax.tree.map(choose, if_true, if_false)
+
+
+def only_where(
+    needed: Bool[Array, " rows"],
+    compute: Callable,
+    rows: tuple[Array, ...],
+    total: Any,
+    otherwise: Any,
+    group: int,
+) -> tuple[Any, Any]:
+    """`compute(total, *rows) -> (total, outputs)` on the needed rows alone; `otherwise` elsewhere.
+
+    They are gathered into groups, and the last group is filled up with zeros.
+    """
+
+    def step(total: Any, members: Array) -> tuple[Any, Any]:
+        def run() -> tuple[Any, Any]:
+            return compute(total, *(a.at[members].get(mode="fill", fill_value=0) for a in rows))
+
+        blank = jax.tree.map(lambda a: jnp.zeros_like(a[:group]), otherwise)
+        return compute_if(members[0] < len(needed), run, (total, blank))
+
+    def run_groups() -> tuple[Any, Any]:
+        summed, packed = scan_blocks(step, total, positions(needed, len(needed)), group)
+        slot = jnp.cumsum(needed, dtype=jnp.int32) - 1
+        return summed, choose_rows(needed, jax.tree.map(lambda a: a[slot], packed), otherwise)
+
+    return compute_if(jnp.any(needed), run_groups, (total, otherwise))

@@ -1,0 +1,147 @@
+"""Reading tables, and matching their columns by name to those that a model was fitted on."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxts._core import (
+    Status,
+    Values,
+    as_matrix,
+    as_positive,
+    as_sequence_id,
+    check_resolution,
+    check_time_index,
+    flag,
+    narrow,
+    worst,
+)
+
+MAX_CHANNELS = 1024
+
+Names = tuple[str | int, ...] | None
+
+
+class Table(NamedTuple):
+    """Rows whose columns are in the model's order.
+
+    Attributes:
+        names: The columns as the user gave them.
+        order: Where each of the model's columns stood among those, if they had to be moved.
+    """
+
+    values: Values
+    names: Names
+    order: np.ndarray | None = None
+
+
+def column_names(data: Any) -> Names:
+    """The labels of a pandas or Polars frame. Those that are not whole numbers become text."""
+    columns = getattr(data, "columns", None)
+    if columns is None:
+        return None
+    return tuple(int(c) if isinstance(c, numbers.Integral) else str(c) for c in columns)
+
+
+def training_table(data: Any, name: str) -> Table:
+    """The rows to fit on, checked."""
+    values = as_matrix(data, name)
+    if not 1 <= values.shape[1] <= MAX_CHANNELS:
+        raise ValueError(
+            f"`{name}` must have at least 1 and at most {MAX_CHANNELS:,} columns, but has shape "
+            f"{values.shape}. Rows are observations, and columns are variables."
+        )
+    check_resolution(values, name)
+    return Table(narrow(values, name), column_names(data))
+
+
+def matched_table(data: Any, name: str, names: Names, like: Values) -> Table:
+    """Rows for a model that has the columns `names`, and the vector `like` with one value each."""
+    if like.ndim != 1:
+        raise ValueError("`model` is a batch of models. Apply them with `jax.vmap`.")
+    given = column_names(data)
+    order = matching_order(given, names, name)
+    values = as_matrix(data, name)
+    if values.shape[1] != len(like):
+        raise ValueError(
+            f"`{name}` must have shape (rows, {len(like)}), like the rows that the model was "
+            f"fitted on, but has {values.shape}. One row has shape (1, {len(like)})."
+        )
+    values = narrow(values, name, like.dtype)
+    return Table(values if order is None else values[:, order], given or names, order)
+
+
+def matching_order(given: Names, names: Names, name: str) -> np.ndarray | None:
+    """Where each of `names` stands among the `given` columns, or None if nothing has to move."""
+    if given is None or names is None or given == names:
+        return None
+    absent, unknown = [c for c in names if c not in given], [c for c in given if c not in names]
+    if absent or unknown:
+        raise ValueError(
+            f"`{name}` has other columns than the model was fitted on (absent: {absent!r:.200}, "
+            f"unknown: {unknown!r:.200}). Add the absent ones as NaN, and drop the unknown ones."
+        )
+    if len(set(given)) < max(len(given), len(names)):
+        raise ValueError(
+            f"`{name}` has repeated column names in another order than the model was fitted on, "
+            "so they cannot be matched. Give each column its own name."
+        )
+    return np.array([given.index(column) for column in names])
+
+
+def column_index(column: Any, names: Names, count: int, argument: str) -> int:
+    """Where a column stands, from its label or, unless labels are numbers, its position."""
+    labels = names or ()
+    if not isinstance(column, bool | np.bool_):
+        if labels.count(column) > 1:
+            raise ValueError(f"`{argument}` has {column!r}, which names several columns.")
+        if column in labels:
+            return labels.index(column)
+        numbered = any(isinstance(label, int) for label in labels)
+        if isinstance(column, numbers.Integral) and not numbered and -count <= int(column) < count:
+            return int(column) % count
+    choices = f"one of {list(labels)!r:.200}" if labels else f"a position from 0 to {count - 1}"
+    raise ValueError(f"`{argument}` has {column!r}, which is no column. Give {choices}.")
+
+
+def column_indices(columns: Any, names: Names, count: int, argument: str) -> list[int]:
+    """`column_index` of one column or of several."""
+    listed = [columns] if isinstance(columns, str | numbers.Integral) else columns
+    listed = listed.tolist() if hasattr(listed, "tolist") else listed
+    return [column_index(column, names, count, argument) for column in listed]
+
+
+def sequence_starts(data: Any, name: str, sequence_id: Any, rows: int) -> Values:
+    """Which rows begin a new sequence, the first row aside. An uneven time index is refused."""
+    sequence = as_sequence_id(sequence_id, rows)
+    check_time_index(data, name, sequence)
+    xp = np if isinstance(sequence, np.ndarray) else jnp
+    return xp.diff(sequence, prepend=sequence[:1]) != 0
+
+
+def as_setting(value: Any, name: str, dtype: Any, low: float = 0, high: float = np.inf) -> Values:
+    """One positive number from `low` to `high`. A traced one is judged by `range_status`."""
+    setting = as_positive(value, name, dtype)
+    if setting.shape != ():
+        raise ValueError(
+            f"`{name}` must be one number, but has shape {setting.shape}. Use `jax.vmap` for many."
+        )
+    if isinstance(setting, np.ndarray) and not low <= setting <= high:
+        bound = f"at least {low:g}" if setting < low else f"at most {high:g}"
+        raise ValueError(f"`{name}` must be {bound}, but is {value}.")
+    return setting
+
+
+def range_status(setting: Values, low: float = 0, high: float = np.inf) -> Values:
+    """The traced twin of `as_setting`."""
+    fine = jnp.isfinite(setting) & (setting > 0) & (setting >= low) & (setting <= high)
+    return flag(~fine, Status.BAD_SETTING)
+
+
+def query_status(model_status: Values, values: Values) -> Values:
+    """The status of a result. Concrete rows were checked as they were read."""
+    if isinstance(values, np.ndarray):
+        return model_status
+    return worst(model_status, flag(jnp.isinf(values), Status.INFINITE_INPUT))

@@ -1,0 +1,183 @@
+"""Learning what a process looks like when nothing is wrong."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxts._core import Status, compiled, flag, judged, report, storable
+from jaxts.screening._blocks import padded, scan_blocks
+from jaxts.screening._columns import (
+    Names,
+    as_setting,
+    column_indices,
+    matched_table,
+    range_status,
+    sequence_starts,
+    training_table,
+)
+from jaxts.screening._limits import (
+    FEW_ROWS,
+    Limits,
+    fit_limits,
+    gather_evidence,
+    run_limit,
+)
+from jaxts.screening._normal import Channels, Normal
+from jaxts.screening._training import (
+    MIN_ROWS,
+    ROWS_NEEDED,
+    held_out,
+    train,
+    without_wild_readings,
+)
+
+MAX_FALSE_ALARM = 0.5
+
+
+@storable("screening.Model")
+class Model(eqx.Module):
+    """A process in normal operation.
+
+    Attributes:
+        manipulated: The channels that are never blamed as sensors.
+        ridge: What was added to the diagonal of the correlation matrix.
+        set_aside: How many of each channel's training readings were wild, and read as gaps.
+        names: The training frame's columns, or None.
+    """
+
+    channels: Channels
+    normal: Normal
+    limits: Limits
+    manipulated: Bool[Array, " channels"]
+    ridge: Float[Array, ""]
+    set_aside: Int[Array, " channels"]
+    status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
+
+    @property
+    def redundancy(self) -> Float[Array, " channels"]:
+        """The share of each channel's variance that the others explain, R²."""
+        diagonal = jnp.diagonal(self.normal.precision, axis1=-2, axis2=-1)
+        explained = 1 - 1 / (diagonal * (1 + self.ridge[..., None]))
+        return jnp.where(self.channels.varies, jnp.maximum(explained, 0), 0)
+
+
+def fit(
+    normal_rows: Any,
+    *,
+    false_alarm: Any = 0.01,
+    window: Any = 20,
+    manipulated: Any = (),
+    ridge: Any = None,
+    sequence_id: Any = None,
+) -> Model:
+    """Fit a Gaussian and alarm limits to rows of normal operation, for `screen`.
+
+    Limits taken from the fitted rows themselves raise far too many alarms on a process that
+    wanders. So each third of the rows is inspected by a Gaussian fitted to the other two, and the
+    limits come from that. The cost is O(rows channels²), times a few EM steps if there are gaps.
+
+    Args:
+        normal_rows: Evenly spaced rows, (rows, channels), NaN where missing. A frame's column
+            names are remembered.
+        false_alarm: The share of normal rows that may raise an alarm.
+        window: How many rows are averaged to find small, lasting faults. Use 1 if the rows are
+            not in time order.
+        manipulated: The names or positions of valves and set points. A disturbance that a
+            controller cancels moves only its valve, which would pass for a sensor fault.
+        ridge: Added to the diagonal of the correlation matrix. By default the value from 1e-4
+            upwards with the best held-out likelihood.
+        sequence_id: A label per row, if the rows are several runs end to end.
+    """
+    rows, names, _ = training_table(normal_rows, "normal_rows")
+    starts = padded(sequence_starts(normal_rows, "normal_rows", sequence_id, len(rows)))
+    is_manipulated = np.zeros(rows.shape[1], bool)
+    is_manipulated[column_indices(manipulated, names, rows.shape[1], "manipulated")] = True
+    rows = padded(rows)
+    model = _fit(
+        rows,
+        starts,
+        is_manipulated,
+        as_setting(false_alarm, "false_alarm", rows.dtype, high=MAX_FALSE_ALARM),
+        as_setting(window, "window", rows.dtype, low=1),
+        None if ridge is None else as_setting(ridge, "ridge", rows.dtype),
+    )
+    model = dataclasses.replace(model, names=names)
+    return report(model, TOO_FEW_ROWS=ROWS_NEEDED, FEW_CALIBRATION_POINTS=FEW_ROWS)
+
+
+def calibrate(
+    model: Model, normal_rows: Any, *, false_alarm: Any = 0.01, sequence_id: Any = None
+) -> Model:
+    """The same Gaussian with limits set on a separate normal run, which makes them tighter."""
+    check_model(model)
+    rows = matched_table(normal_rows, "normal_rows", model.names, model.normal.mean).values
+    starts = sequence_starts(normal_rows, "normal_rows", sequence_id, len(rows))
+    false_alarm = as_setting(false_alarm, "false_alarm", rows.dtype, high=MAX_FALSE_ALARM)
+    unnamed = dataclasses.replace(model, names=None)
+    calibrated = _calibrate(unnamed, padded(rows), padded(starts), false_alarm)
+    calibrated = dataclasses.replace(calibrated, names=model.names)
+    return report(calibrated, TOO_FEW_ROWS=ROWS_NEEDED, FEW_CALIBRATION_POINTS=FEW_ROWS)
+
+
+def check_model(model: Any, expected: type = Model, source: str = "fit") -> None:
+    if not isinstance(model, expected):
+        raise ValueError(
+            f"`model` must come from `screening.{source}`, but is a {type(model).__name__}."
+        )
+
+
+@compiled
+def _fit(
+    rows: Array,
+    starts: Array,
+    manipulated: Array,
+    false_alarm: Array,
+    window: Array,
+    ridge: Array | None,
+) -> Model:
+    training = train(rows, ridge)
+    evidence = held_out(training, training.without_fold, gather_evidence)
+    observed, run = training.cells.observed, run_limit(rows, starts)
+    limits, doubt = fit_limits(evidence, observed, starts, run, false_alarm, window)
+    model = Model(
+        channels=training.channels,
+        normal=training.normal,
+        limits=limits,
+        manipulated=manipulated,
+        ridge=training.ridge,
+        set_aside=training.set_aside,
+        status=training.status,
+    )
+    return judged(
+        model,
+        doubt,
+        range_status(false_alarm, high=MAX_FALSE_ALARM),
+        range_status(window, low=1),
+        jnp.int32(Status.OK) if ridge is None else range_status(ridge),
+    )
+
+
+@compiled
+def _calibrate(model: Model, rows: Array, starts: Array, false_alarm: Array) -> Model:
+    cells = model.channels.read(without_wild_readings(rows)[0])
+    _, evidence = scan_blocks(
+        lambda _, block: (None, gather_evidence(model.normal, block, block.present)), None, cells
+    )
+    run = jnp.maximum(model.limits.run, run_limit(rows, starts))
+    limits, doubt = fit_limits(
+        evidence, cells.observed, starts, run, false_alarm, model.limits.window
+    )
+    # A doubt about the old limits goes with them.
+    status = jnp.where(model.status == np.int32(Status.FEW_CALIBRATION_POINTS), 0, model.status)
+    return judged(
+        dataclasses.replace(model, limits=limits, status=status),
+        doubt,
+        range_status(false_alarm, high=MAX_FALSE_ALARM),
+        flag(jnp.sum(cells.present) < MIN_ROWS, Status.TOO_FEW_ROWS),
+        flag(jnp.isinf(rows), Status.INFINITE_INPUT),
+    )

@@ -1,0 +1,162 @@
+"""Alarm limits, from normal rows that the Gaussian was not fitted on."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import ndtri
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxts._core import Status, flag, masked_mean, safe_sqrt, storable, worst
+from jaxts.screening._blocks import scan_blocks
+from jaxts.screening._memory import moving_averages, run_lengths
+from jaxts.screening._normal import Cells, Normal, inspect, normal_score
+from jaxts.screening._training import quantile
+
+# Rows and cells each have a sudden and a lasting alarm. The four share the false alarms.
+_ALARMS = 4
+_FEW_EFFECTIVE_ROWS = 20
+
+FEW_ROWS = (
+    "Here they are alarm limits. These need at least 1 / `false_alarm` normal rows, over a run "
+    "in which the slow channels have been up and down many times."
+)
+
+
+@storable("screening.Limits")
+class Limits(eqx.Module):
+    """When to raise an alarm.
+
+    Attributes:
+        inflation: The mean of distance / freedom on unseen normal rows. In theory it is 1.
+        spread: The scale of each channel's scores on those rows, which is at least 1.
+        row: The limit of a row's distance, as a normal score.
+        cell: The limit of a cell's score, divided by its `spread`.
+        lasting_row: The limit of the moving average of the rows' normal scores.
+        lasting_cell: The same for a channel's squared scores less 1.
+        run: The most equal readings in a row that are not called stuck.
+        window: The length of the moving averages.
+    """
+
+    inflation: Float[Array, ""]
+    spread: Float[Array, " channels"]
+    row: Float[Array, ""]
+    cell: Float[Array, ""]
+    lasting_row: Float[Array, ""]
+    lasting_cell: Float[Array, " channels"]
+    run: Int[Array, " channels"]
+    window: Float[Array, ""]
+
+
+class Evidence(NamedTuple):
+    """The parts of an `Inspection` that limits are set on."""
+
+    score: Float[Array, "rows channels"]
+    distance: Float[Array, " rows"]
+    freedom: Float[Array, " rows"]
+
+
+def gather_evidence(normal: Normal, cells: Cells, wanted: Bool[Array, " rows"]) -> Evidence:
+    found, _ = inspect(normal, *cells, wanted)
+    return Evidence(jnp.where(cells.observed, found.score, 0), found.distance, found.freedom)
+
+
+def capped_row(score: Array, limit: Array) -> Array:
+    """A row's part in the moving average. The cap keeps one outlier from making a lasting alarm."""
+    return jnp.clip(score, -limit, limit)
+
+
+def capped_cell(score: Array, limit: Array) -> Array:
+    """The same for a cell. Its mean is zero on normal rows."""
+    return jnp.minimum(score**2, limit**2) - 1
+
+
+def fit_limits(
+    evidence: Evidence,
+    observed: Bool[Array, "rows channels"],
+    starts: Bool[Array, " rows"],
+    run: Int[Array, " channels"],
+    false_alarm: Float[Array, ""],
+    window: Float[Array, ""],
+) -> tuple[Limits, Int[Array, ""]]:
+    """The limits and their status.
+
+    Each is the largest of a quantile, a fit to two moments, and its value in theory. A short run
+    seldom reaches the quantile, and real tails are heavier than theory's.
+    """
+    present = jnp.any(observed, axis=1)
+    rate = false_alarm / _ALARMS
+    readings = jnp.sum(observed, axis=0, dtype=rate.dtype)
+    cell_rate = rate / jnp.maximum(jnp.sum(readings > 0, dtype=rate.dtype), 1)
+
+    def limit(values: Array, theory: Array) -> Array:
+        mean = masked_mean(values, present)
+        fitted = mean - ndtri(rate) * safe_sqrt(masked_mean((values - mean) ** 2, present))
+        return jnp.maximum(jnp.maximum(quantile(values, present, 1 - rate), fitted), theory)
+
+    total = jnp.sum(evidence.distance, where=present)
+    inflation = jnp.maximum(total / jnp.maximum(jnp.sum(evidence.freedom), 1), 1e-3)
+    row_scores = normal_score(evidence.distance / inflation, evidence.freedom)
+    # By the fourth moment, so that one channel's heavy tails raise its own limit and no other.
+    spread = jnp.maximum(masked_mean(evidence.score**4, observed) / 3, 1) ** 0.25
+    cell_scores = jnp.max(jnp.abs(evidence.score) / spread[None], axis=1)
+    theories = -ndtri(jnp.stack([rate, cell_rate / 2]))
+    row, cell = jax.vmap(limit)(jnp.stack([row_scores, cell_scores]), theories)
+
+    # An average of squares is about chi-square, with less freedom the slower the channel is.
+    memory = _autocorrelation(evidence.score, observed, readings) ** 2
+    overlap = memory * (window - 1) / (window + 1)
+    variance = 2 / 9 * (1 + overlap) / (window * (1 - overlap))
+    chi_square = (1 - variance - ndtri(cell_rate) * jnp.sqrt(variance)) ** 3
+    lasting_cell = jnp.maximum(chi_square - 1, 1)
+
+    def average(carry: Array, block: tuple[Array, ...]) -> tuple[Array, Array]:
+        row_scores, scores, observed, starts = block
+        cells = capped_cell(scores / spread[None], cell) / lasting_cell[None]
+        values = jnp.column_stack([capped_row(row_scores, row), cells])
+        counted = jnp.column_stack([jnp.any(observed, axis=1), observed])
+        carry, averages = moving_averages(carry, values, counted, starts, window)
+        return carry, jnp.column_stack([averages[:, 0], jnp.max(averages[:, 1:], axis=1)])
+
+    start = jnp.zeros(1 + len(spread), spread.dtype)
+    _, averages = scan_blocks(average, start, (row_scores, evidence.score, observed, starts))
+    theories = jnp.stack([theories[0] / jnp.sqrt(window), jnp.ones_like(window)])
+    lasting_row, factor = jax.vmap(limit)(averages.T, theories)
+
+    # A slow channel has shown few independent values, so it gets the margin of Student's t.
+    effective = jnp.maximum(readings * (1 - memory) / (1 + memory), 2)
+    spread *= 1 + (cell**2 + 1) / (4 * effective)
+    limits = Limits(inflation, spread, row, cell, lasting_row, factor * lasting_cell, run, window)
+    wanders = masked_mean(1 / effective, readings > 0) > 1 / _FEW_EFFECTIVE_ROWS
+    doubt = flag(wanders, Status.FEW_CALIBRATION_POINTS)
+    return limits, worst(doubt, calibration_status(present, false_alarm))
+
+
+def _autocorrelation(scores: Array, observed: Array, readings: Array) -> Float[Array, " channels"]:
+    """From one row to the next, corrected for the bias of a short run, and from 0 to under 1."""
+    steps = masked_mean((scores[1:] - scores[:-1]) ** 2, observed[1:] & observed[:-1])
+    squares = masked_mean(scores**2, observed)
+    # Without neighbouring readings, or with a constant, there is no sign of any.
+    measured = jnp.where(steps > 0, 1 - steps / (2 * jnp.maximum(squares, 1e-12)), 0)
+    return jnp.clip(measured + (1 + 3 * measured) / jnp.maximum(readings, 1), 0, 0.9999)
+
+
+def run_limit(
+    rows: Float[Array, "rows channels"], starts: Bool[Array, " rows"]
+) -> Int[Array, " channels"]:
+    """Over twice the longest normal run of equal readings, since analysers hold theirs."""
+
+    def longest(carry: tuple[Any, Array], block: tuple[Array, Array]) -> tuple[Any, None]:
+        memory, runs = run_lengths(*carry[0], *block)
+        return (memory, jnp.maximum(carry[1], jnp.max(runs, axis=0))), None
+
+    none = jnp.zeros(rows.shape[1], jnp.int32)
+    (_, run), _ = scan_blocks(longest, ((none.astype(rows.dtype), none), none), (rows, starts))
+    return 2 * run + 2
+
+
+def calibration_status(present: Bool[Array, " rows"], false_alarm: Array) -> Int[Array, ""]:
+    """FEW_CALIBRATION_POINTS unless the rows are enough to expect one false alarm."""
+    expected = (jnp.sum(present, dtype=false_alarm.dtype) + 0.5) * false_alarm
+    return flag(expected < 1, Status.FEW_CALIBRATION_POINTS)

@@ -1,0 +1,194 @@
+"""Screening the rows of a running process."""
+
+import enum
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxts._core import as_count, compiled, has_failed, is_traced, report, storable, void_if_failed
+from jaxts.screening._blame import blame_lasting, blame_sudden
+from jaxts.screening._blocks import choose_rows, stream
+from jaxts.screening._columns import Names, matched_table, query_status, sequence_starts
+from jaxts.screening._fit import Model, check_model
+from jaxts.screening._kinds import Episodes, Kind, name_faults, no_episodes
+from jaxts.screening._limits import FEW_ROWS, Limits
+from jaxts.screening._memory import run_lengths
+from jaxts.screening._normal import Channels, Normal
+
+MAX_FAULTS = 8
+# The other cells confirm a sensor fault if they leave less of its channel's variance than this.
+_UNEXPLAINED = 0.5
+_LONGEST_PATIENCE = 1000
+
+
+class Verdict(enum.IntEnum):
+    """What a row shows."""
+
+    UNOBSERVED = -1
+    NORMAL = 0
+    SENSOR = 1
+    PROCESS = 2
+
+
+@storable("screening.State")
+class State(eqx.Module):
+    """What `screen` remembers of earlier rows. Its size does not grow."""
+
+    last: Float[Array, " channels"]
+    run: Int[Array, " channels"]
+    averages: Float[Array, " signals"]
+    clock: Int[Array, ""]
+    episodes: Episodes
+
+
+@storable("screening.Result")
+class Result(eqx.Module):
+    """The findings for each row. Columns are in the order of the series that was screened.
+
+    Attributes:
+        alarm: Whether the row is abnormal.
+        verdict: A `Verdict`.
+        ambiguous: Whether a sensor verdict is unconfirmed, because the other cells say little about
+            the faulty one, or because another cell is about as much to blame.
+        score: The worst statistic over its limit, so above 1 where there is an alarm.
+        distance: The squared Mahalanobis distance of the cells that are observed and not stuck.
+        sensor_fault: The faulty cells. There are some exactly where the verdict is SENSOR.
+        kind: The `Kind` of a faulty cell, from its fault so far. Most faults begin as spikes.
+        onset: The first cell of each fault.
+        cell_score: Each cell less what the rest of its row predicts, in standard deviations.
+        repaired: The series with that prediction in its faulty cells. Gaps stay gaps.
+        state: Pass it to `screen` with the rows that follow.
+        names: The columns' names, or None.
+    """
+
+    alarm: Bool[Array, " rows"]
+    verdict: Int[Array, " rows"]
+    ambiguous: Bool[Array, " rows"]
+    score: Float[Array, " rows"]
+    distance: Float[Array, " rows"]
+    sensor_fault: Bool[Array, "rows channels"]
+    kind: Int[Array, "rows channels"]
+    onset: Bool[Array, "rows channels"]
+    cell_score: Float[Array, "rows channels"]
+    repaired: Float[Array, "rows channels"]
+    state: State
+    status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
+
+
+class _Setup(NamedTuple):
+    """The model without its names, which would make each new frame compile again."""
+
+    channels: Channels
+    normal: Normal
+    limits: Limits
+    manipulated: Bool[Array, " channels"]
+    status: Any
+
+
+def screen(
+    model: Model,
+    series: Any,
+    *,
+    max_faults: int = 2,
+    state: State | None = None,
+    sequence_id: Any = None,
+) -> Result:
+    """Find abnormal rows, tell broken sensors from real events, and repair the former.
+
+    With precision O and g = O (x - mean), a row has the distance D = (x - mean)' g, and cell j the
+    score z = g[j] / sqrt(O[j, j]). Without that cell the distance is D - z². An abnormal row that
+    becomes normal when a few cells are left out has a sensor fault; any other shows a process
+    event. The same test on moving averages finds small, lasting faults.
+
+    Each row's result depends on no later row, and `series` is never changed. The cost is
+    O(rows channels²). Only rows with missing or suspect cells need a factorisation.
+
+    Args:
+        model: From `fit`.
+        series: Evenly spaced rows, (rows, channels), NaN where missing. A frame's columns are
+            matched to the model's by name.
+        max_faults: How many cells of one row may be blamed by their scores. With more, the row is
+            a process event.
+        state: The `state` of the result for the preceding rows, to screen a stream in pieces.
+        sequence_id: A label per row, if the rows are several runs end to end.
+    """
+    check_model(model)
+    rows, names, order = matched_table(series, "series", model.names, model.normal.mean)
+    starts = sequence_starts(series, "series", sequence_id, len(rows))
+    max_faults = as_count(max_faults, "max_faults", maximum=MAX_FAULTS)
+    status = query_status(model.status, rows)
+    setup = _Setup(model.channels, model.normal, model.limits, model.manipulated, status)
+    state = _checked_state(state, rows.shape[1], rows.dtype)
+    state, found = stream(_screen_block, setup, state, (rows, starts), max_faults=max_faults)
+    if order is not None:
+        for field, values in found.items():
+            found[field] = _reordered(values, np.argsort(order))
+    result = Result(**found, state=state, status=jnp.asarray(status), names=names)
+    return report(result, FEW_CALIBRATION_POINTS=FEW_ROWS)
+
+
+def _checked_state(state: Any, channels: int, dtype: Any) -> State:
+    if state is None:
+        zeros: Any = np.zeros(2 * channels + 1, dtype)
+        counts = zeros[:channels].astype(np.int32)
+        return State(zeros[:channels], counts, zeros, counts[0], no_episodes(channels, dtype))
+    if not isinstance(state, State) or state.last.shape != (channels,):
+        raise ValueError("`state` must be the `state` of an earlier result from the same model.")
+    return state
+
+
+def _reordered(values: Array, columns: np.ndarray) -> Array:
+    if values.ndim == 1:
+        return values
+    return values[:, columns] if is_traced(values) else jax.device_put(np.take(values, columns, 1))
+
+
+@compiled
+def _screen_block(
+    setup: _Setup, state: State, rows: Array, starts: Array, *, max_faults: int
+) -> tuple[State, dict[str, Array]]:
+    channels, normal, limits, manipulated, status = setup
+    cells = channels.read(rows)
+    (last, run), runs = run_lengths(state.last, state.run, rows, starts)
+    stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
+    # Readings that rest at abnormal values may be a shutdown, so those must face the search.
+    trusted = cells.observed & ~(stuck & (jnp.abs(cells.values) < limits.cell))
+    sudden = blame_sudden(normal, limits, manipulated, cells, trusted, max_faults)
+    averages, lasting = blame_lasting(limits, manipulated, state.averages, cells, sudden, starts)
+
+    present = cells.present & ~has_failed(status)
+    event = present & (sudden.event | lasting.event)
+    faulty = (cells.observed & ~sudden.visible | lasting.suspect) & (present & ~event)[:, None]
+    sensor = jnp.any(faulty, axis=1)
+    verdict = jnp.where(sensor, np.int8(Verdict.SENSOR), np.int8(Verdict.NORMAL))
+    verdict = jnp.where(event, np.int8(Verdict.PROCESS), verdict)
+    seen = choose_rows(event, sudden.first, sudden.last)
+    cell_score = seen.score / limits.spread[None]
+    unconfirmed = faulty & ~stuck & ((seen.variance > _UNEXPLAINED) | ~channels.varies[None])
+
+    # A new sequence moves the clock on so far that every fault is over.
+    patience = jnp.minimum(limits.window, _LONGEST_PATIENCE).astype(jnp.int32)
+    ticks = present.astype(jnp.int32) + jnp.where(starts, patience, 0)
+    clock = state.clock + jnp.cumsum(ticks, dtype=jnp.int32)
+    episodes, (kind, onset) = name_faults(state.episodes, faulty, cell_score, clock, patience)
+
+    overdue = runs.astype(rows.dtype) / limits.run.astype(rows.dtype)[None]
+    overdue = jnp.max(overdue, axis=1, where=stuck, initial=0)
+    found = {
+        "alarm": sensor | event,
+        "verdict": jnp.where(present, verdict, np.int8(Verdict.UNOBSERVED)),
+        "ambiguous": sensor & (jnp.any(unconfirmed, axis=1) | sudden.contested | lasting.contested),
+        "score": jnp.maximum(jnp.maximum(sudden.severity, lasting.severity), overdue),
+        "distance": sudden.first.distance,
+        "sensor_fault": faulty,
+        "kind": jnp.where(faulty & stuck, np.int8(Kind.STUCK), kind),
+        "onset": onset,
+        "cell_score": jnp.where(cells.observed, cell_score, jnp.nan),
+        "repaired": jnp.where(faulty, channels.scaling.restore(seen.expected), rows),
+    }
+    return State(last, run, averages, clock[-1], episodes), void_if_failed(found, status)
