@@ -2,5 +2,7 @@
 
 from jaxts.plot._fan_chart import fan_chart
 from jaxts.plot._field_map import field_map
+from jaxts.plot._map_path import map_path
+from jaxts.plot._screening_chart import screening_chart
 
-__all__ = ["fan_chart", "field_map"]
+__all__ = ["fan_chart", "field_map", "map_path", "screening_chart"]

@@ -8,9 +8,10 @@ from jaxtyping import Array, Bool, Float
 
 from jaxts._core import compute_if
 from jaxts.screening._blocks import choose_rows
+from jaxts.screening._channels import Cells
 from jaxts.screening._limits import Limits, capped_cell, capped_row
 from jaxts.screening._memory import moving_averages
-from jaxts.screening._normal import Cells, Inspection, Normal, inspect, normal_score
+from jaxts.screening._normal import Inspection, Normal, inspect, normal_score
 
 # A rival whose chi-square comes this close explains the row about as well.
 _CLOSE = 4
@@ -108,7 +109,9 @@ def blame_lasting(
     values = jnp.column_stack([row, capped_cell(score, limits.cell), part])
     present = cells.present[:, None]
     counted = jnp.column_stack([present, calm, jnp.broadcast_to(present, part.shape)])
-    averages, history = moving_averages(averages, values, counted, starts, limits.window)
+    # Under this ceiling a channel is trusted again a third of a window after even a gross fault.
+    ceiling = jnp.pad(2 * limits.lasting_cell, (1, len(manipulated)), constant_values=jnp.inf)
+    averages, history = moving_averages(averages, values, counted, starts, limits.window, ceiling)
     row, (cell, part) = history[:, 0], jnp.split(history[:, 1:], 2, axis=1)
 
     excess = cell / limits.lasting_cell[None]

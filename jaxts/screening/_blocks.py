@@ -32,6 +32,17 @@ def scan_blocks(step: Callable, carry: Any, rows: Any, block: int = BLOCK) -> tu
     return carry, jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), outputs)
 
 
+def map_blocks(function: Callable, *rows: Any) -> Any:
+    """`function(*rows)`, for one that treats each row alone."""
+    return scan_blocks(lambda _, block: (None, function(*block)), None, rows)[1]
+
+
+def map_columns(function: Callable, *tables: Array) -> Any:
+    """`function` of each column in turn. Reducing a whole table makes several copies of it."""
+    columns = jnp.arange(tables[0].shape[1], dtype=jnp.int32)
+    return jax.lax.map(lambda column: function(*(a[:, column] for a in tables)), columns)
+
+
 def stream(
     step: Callable, fixed: Any, state: Any, rows: tuple[Values, ...], **static: Any
 ) -> tuple[Any, Any]:
@@ -54,6 +65,8 @@ def stream(
         for output, leaf in zip(outputs, leaves, strict=True):
             output[start : start + block] = np.asarray(leaf)[block - len(pieces[0]) :]
     assert structure is not None
+    if length <= BLOCK:
+        return state, structure.unflatten(jax.device_put(outputs))
     # One at a time, since each may be copied.
     for index in range(len(outputs)):
         outputs[index] = jax.device_put(outputs[index]).block_until_ready()

@@ -5,16 +5,20 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import masked_mean, storable
 from jaxts.screening._normal import normal_score
+from jaxts.screening._training import quantile
 
 _KNOTS = 8
 # One wild location, in squared standard deviations, counts for no more than this.
 _LARGEST_SQUARE = 16
 # Of the overall variance, so that perfectly repeatable levels still have some.
 _LEAST_NOISE = 1e-4
+# The part of the false alarms that goes to the absolute limit, which only noisy subjects reach.
+_ABSOLUTE_SHARE = 0.1
 
 
 @storable("screening.NoiseCurve")
@@ -34,6 +38,42 @@ class NoiseCurve(eqx.Module):
     def at(self, levels: Array) -> Array:
         knot, onward = self.place(levels)
         return (1 - onward) * self.variances[knot] + onward * self.variances[knot + 1]
+
+
+@storable("screening.OutlierLimits")
+class OutlierLimits(eqx.Module):
+    """A test is an outlier if it is noisy for its subject, or noisier than any subject should be.
+
+    Attributes:
+        relative: The limit of its score less that of the subject's other stable tests.
+        absolute: The limit of the score itself.
+    """
+
+    relative: Float[Array, ""]
+    absolute: Float[Array, ""]
+
+    def excess(self, scores: Array, stable: Array) -> Float[Array, "subjects repeats"]:
+        """The larger of the two scores over its limit."""
+        return jnp.maximum(_relative(scores, stable) / self.relative, scores / self.absolute)
+
+
+def _relative(scores: Array, stable: Array) -> Array:
+    """Scores less the mean of the others', shrunk as if there were one more test with score 0."""
+    weight = stable.astype(scores.dtype)
+    others = jnp.sum(weight * scores, axis=1, keepdims=True) - weight * scores
+    return scores - others / (jnp.sum(weight, axis=1, keepdims=True) - weight + 1)
+
+
+def fit_outlier_limits(scores: Array, trusted: Array, false_alarm: Array) -> OutlierLimits:
+    """From the middle of the scores, which the errors that were trusted hardly move."""
+
+    def limit(scores: Array, rate: Array) -> Array:
+        levels = ndtr(jnp.arange(2, dtype=rate.dtype))
+        middle, upper = quantile(scores.ravel(), trusted.ravel(), levels)
+        return jnp.maximum(middle - ndtri(rate) * (upper - middle), -ndtri(rate))
+
+    rates = jnp.stack([false_alarm, _ABSOLUTE_SHARE * false_alarm])
+    return OutlierLimits(*jax.vmap(limit)(jnp.stack([_relative(scores, trusted), scores]), rates))
 
 
 class Change(NamedTuple):
@@ -104,16 +144,20 @@ def near_medoid(
 
 
 def without_outliers(
-    values: Array, observed: Array, stable: Array, noise: NoiseCurve, limit: Array
+    values: Array, observed: Array, stable: Array, noise: NoiseCurve, limits: OutlierLimits
 ) -> Bool[Array, "subjects repeats"]:
     """Drop each subject's worst test until the rest agree. One outlier makes all look bad."""
-    values, noise, limit = jax.lax.stop_gradient((values, noise, limit))
+    values, noise, limits = jax.lax.stop_gradient((values, noise, limits))
 
     def drop_worst(state: tuple[Array, Array]) -> tuple[Array, Array]:
         stable = state[0]
-        scores = jnp.where(stable, change(values, observed, stable).score(noise), -jnp.inf)
-        worst = jax.nn.one_hot(jnp.argmax(scores, axis=1), scores.shape[1], dtype=bool)
-        dropped = worst & (scores > limit) & (jnp.sum(stable, axis=1, keepdims=True) > 2)
+        found = change(values, observed, stable)
+        outlying = stable & (limits.excess(found.score(noise), stable) > 1)
+        # Without the cap, under which a gross error and the tests that it drags along would tie.
+        size = masked_mean(found.step**2 / noise.at(found.level), found.comparable, axis=2)
+        worst = jnp.argmax(jnp.where(outlying, size, -1), axis=1)
+        spare = jnp.sum(stable, axis=1, keepdims=True) > 2
+        dropped = jax.nn.one_hot(worst, stable.shape[1], dtype=bool) & outlying & spare
         return stable & ~dropped, jnp.any(dropped)
 
     return jax.lax.while_loop(lambda state: state[1], drop_worst, (stable, jnp.asarray(True)))[0]

@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import Status, compiled, flag, judged, report, storable
-from jaxts.screening._blocks import padded, scan_blocks
+from jaxts.screening._blocks import map_blocks, padded
+from jaxts.screening._channels import MIN_ROWS, ROWS_NEEDED, Channels, survey
 from jaxts.screening._columns import (
     Names,
     as_setting,
@@ -21,19 +22,14 @@ from jaxts.screening._columns import (
 )
 from jaxts.screening._limits import (
     FEW_ROWS,
+    Evidence,
     Limits,
     fit_limits,
     gather_evidence,
     run_limit,
 )
-from jaxts.screening._normal import Channels, Normal
-from jaxts.screening._training import (
-    MIN_ROWS,
-    ROWS_NEEDED,
-    held_out,
-    train,
-    without_wild_readings,
-)
+from jaxts.screening._normal import Normal
+from jaxts.screening._training import held_out, train
 
 MAX_FALSE_ALARM = 0.5
 
@@ -142,16 +138,16 @@ def _fit(
 ) -> Model:
     training = train(rows, ridge)
     evidence = held_out(training, training.without_fold, gather_evidence)
-    observed, run = training.cells.observed, run_limit(rows, starts)
-    limits, doubt = fit_limits(evidence, observed, starts, run, false_alarm, window)
+    run = run_limit(rows, starts)
+    limits, doubt = fit_limits(evidence, training.present, starts, run, false_alarm, window)
     model = Model(
-        channels=training.channels,
+        channels=training.survey.channels,
         normal=training.normal,
         limits=limits,
         manipulated=manipulated,
         ridge=training.ridge,
-        set_aside=training.set_aside,
-        status=training.status,
+        set_aside=training.survey.set_aside,
+        status=training.survey.status,
     )
     return judged(
         model,
@@ -164,20 +160,21 @@ def _fit(
 
 @compiled
 def _calibrate(model: Model, rows: Array, starts: Array, false_alarm: Array) -> Model:
-    cells = model.channels.read(without_wild_readings(rows)[0])
-    _, evidence = scan_blocks(
-        lambda _, block: (None, gather_evidence(model.normal, block, block.present)), None, cells
-    )
+    found = survey(rows)._replace(channels=model.channels)
+
+    def gather(block: Array) -> tuple[Evidence, Array]:
+        cells = found.read(block)
+        return gather_evidence(model.normal, cells, cells.present), cells.present
+
+    evidence, present = map_blocks(gather, rows)
     run = jnp.maximum(model.limits.run, run_limit(rows, starts))
-    limits, doubt = fit_limits(
-        evidence, cells.observed, starts, run, false_alarm, model.limits.window
-    )
+    limits, doubt = fit_limits(evidence, present, starts, run, false_alarm, model.limits.window)
     # A doubt about the old limits goes with them.
     status = jnp.where(model.status == np.int32(Status.FEW_CALIBRATION_POINTS), 0, model.status)
     return judged(
         dataclasses.replace(model, limits=limits, status=status),
         doubt,
         range_status(false_alarm, high=MAX_FALSE_ALARM),
-        flag(jnp.sum(cells.present) < MIN_ROWS, Status.TOO_FEW_ROWS),
-        flag(jnp.isinf(rows), Status.INFINITE_INPUT),
+        flag(jnp.sum(present) < MIN_ROWS, Status.TOO_FEW_ROWS),
+        found.status,
     )

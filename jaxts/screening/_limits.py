@@ -9,9 +9,10 @@ from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import Status, flag, masked_mean, safe_sqrt, storable, worst
-from jaxts.screening._blocks import scan_blocks
+from jaxts.screening._blocks import map_blocks, map_columns, scan_blocks
+from jaxts.screening._channels import Cells
 from jaxts.screening._memory import moving_averages, run_lengths
-from jaxts.screening._normal import Cells, Normal, inspect, normal_score
+from jaxts.screening._normal import Normal, inspect, normal_score
 from jaxts.screening._training import quantile
 
 # Rows and cells each have a sudden and a lasting alarm. The four share the false alarms.
@@ -50,16 +51,18 @@ class Limits(eqx.Module):
 
 
 class Evidence(NamedTuple):
-    """The parts of an `Inspection` that limits are set on."""
+    """The parts of an `Inspection` that limits are set on. Scores are 0 where not observed."""
 
     score: Float[Array, "rows channels"]
     distance: Float[Array, " rows"]
     freedom: Float[Array, " rows"]
+    observed: Bool[Array, "rows channels"]
 
 
 def gather_evidence(normal: Normal, cells: Cells, wanted: Bool[Array, " rows"]) -> Evidence:
     found, _ = inspect(normal, *cells, wanted)
-    return Evidence(jnp.where(cells.observed, found.score, 0), found.distance, found.freedom)
+    score = jnp.where(cells.observed, found.score, 0)
+    return Evidence(score, found.distance, found.freedom, cells.observed)
 
 
 def capped_row(score: Array, limit: Array) -> Array:
@@ -74,7 +77,7 @@ def capped_cell(score: Array, limit: Array) -> Array:
 
 def fit_limits(
     evidence: Evidence,
-    observed: Bool[Array, "rows channels"],
+    present: Bool[Array, " rows"],
     starts: Bool[Array, " rows"],
     run: Int[Array, " channels"],
     false_alarm: Float[Array, ""],
@@ -85,9 +88,8 @@ def fit_limits(
     Each is the largest of a quantile, a fit to two moments, and its value in theory. A short run
     seldom reaches the quantile, and real tails are heavier than theory's.
     """
-    present = jnp.any(observed, axis=1)
-    rate = false_alarm / _ALARMS
-    readings = jnp.sum(observed, axis=0, dtype=rate.dtype)
+    rate, observed = false_alarm / _ALARMS, evidence.observed
+    readings, spread, correlation = map_columns(_describe, evidence.score, observed)
     cell_rate = rate / jnp.maximum(jnp.sum(readings > 0, dtype=rate.dtype), 1)
 
     def limit(values: Array, theory: Array) -> Array:
@@ -98,14 +100,12 @@ def fit_limits(
     total = jnp.sum(evidence.distance, where=present)
     inflation = jnp.maximum(total / jnp.maximum(jnp.sum(evidence.freedom), 1), 1e-3)
     row_scores = normal_score(evidence.distance / inflation, evidence.freedom)
-    # By the fourth moment, so that one channel's heavy tails raise its own limit and no other.
-    spread = jnp.maximum(masked_mean(evidence.score**4, observed) / 3, 1) ** 0.25
-    cell_scores = jnp.max(jnp.abs(evidence.score) / spread[None], axis=1)
+    cell_scores = map_blocks(lambda z: jnp.max(jnp.abs(z) / spread[None], axis=1), evidence.score)
     theories = -ndtri(jnp.stack([rate, cell_rate / 2]))
     row, cell = jax.vmap(limit)(jnp.stack([row_scores, cell_scores]), theories)
 
     # An average of squares is about chi-square, with less freedom the slower the channel is.
-    memory = _autocorrelation(evidence.score, observed, readings) ** 2
+    memory = correlation**2
     overlap = memory * (window - 1) / (window + 1)
     variance = 2 / 9 * (1 + overlap) / (window * (1 - overlap))
     chi_square = (1 - variance - ndtri(cell_rate) * jnp.sqrt(variance)) ** 3
@@ -121,7 +121,9 @@ def fit_limits(
 
     start = jnp.zeros(1 + len(spread), spread.dtype)
     _, averages = scan_blocks(average, start, (row_scores, evidence.score, observed, starts))
-    theories = jnp.stack([theories[0] / jnp.sqrt(window), jnp.ones_like(window)])
+    # The rows' mean score is itself an average, of the training rows.
+    mean_error = jnp.sqrt(1 / window + 1 / jnp.maximum(jnp.sum(present, dtype=rate.dtype), 1))
+    theories = jnp.stack([row * mean_error, jnp.ones_like(window)])
     lasting_row, factor = jax.vmap(limit)(averages.T, theories)
 
     # A slow channel has shown few independent values, so it gets the margin of Student's t.
@@ -133,13 +135,17 @@ def fit_limits(
     return limits, worst(doubt, calibration_status(present, false_alarm))
 
 
-def _autocorrelation(scores: Array, observed: Array, readings: Array) -> Float[Array, " channels"]:
-    """From one row to the next, corrected for the bias of a short run, and from 0 to under 1."""
-    steps = masked_mean((scores[1:] - scores[:-1]) ** 2, observed[1:] & observed[:-1])
-    squares = masked_mean(scores**2, observed)
+def _describe(scores: Float[Array, " rows"], observed: Array) -> tuple[Array, Array, Array]:
+    """One channel's number of readings, the spread of its scores, and their autocorrelation."""
+    readings = jnp.sum(observed, dtype=scores.dtype)
+    # By the fourth moment, so that one channel's heavy tails raise its own limit and no other.
+    spread = jnp.maximum(masked_mean(scores**4, observed) / 3, 1) ** 0.25
+    steps = masked_mean(jnp.diff(scores) ** 2, observed[1:] & observed[:-1])
+    squares = jnp.maximum(masked_mean(scores**2, observed), 1e-12)
     # Without neighbouring readings, or with a constant, there is no sign of any.
-    measured = jnp.where(steps > 0, 1 - steps / (2 * jnp.maximum(squares, 1e-12)), 0)
-    return jnp.clip(measured + (1 + 3 * measured) / jnp.maximum(readings, 1), 0, 0.9999)
+    measured = jnp.where(steps > 0, 1 - steps / (2 * squares), 0)
+    unbiased = measured + (1 + 3 * measured) / jnp.maximum(readings, 1)
+    return readings, spread, jnp.clip(unbiased, 0, 0.9999)
 
 
 def run_limit(

@@ -25,7 +25,7 @@ from jaxts._core import (
     storable,
     void_if_failed,
 )
-from jaxts.screening._blocks import padded, scan_blocks, stream
+from jaxts.screening._blocks import map_columns, padded, scan_blocks, stream
 from jaxts.screening._columns import (
     Names,
     as_setting,
@@ -160,7 +160,7 @@ def locate(model: Map, rows: Float[Array, "rows variables"]) -> tuple[Array, Arr
 
 def _frame(rows: Float[Array, "rows variables"]) -> tuple[Array, Array]:
     """A centre and one common scale, which keep offsets and overflow out of the distances."""
-    scaling = fit_scaling(jax.lax.stop_gradient(rows))
+    scaling = map_columns(fit_scaling, jax.lax.stop_gradient(rows))
     return scaling.offset, jnp.max(scaling.scale)
 
 
@@ -215,7 +215,8 @@ def train_map(
         weights = (initial - centre[None, None]) / scale
     progress = jnp.linspace(0, 1, epochs, dtype=dtype) if epochs > 1 else jnp.ones(1, dtype)
     weights, _ = jax.lax.scan(epoch, weights, start_width * (end_width / start_width) ** progress)
-    fitted = Map(centre[None, None] + scale * weights, jnp.any(observed, axis=0), data_status(rows))
+    status = map_columns(data_status, rows)
+    fitted = Map(centre[None, None] + scale * weights, jnp.any(observed, axis=0), status)
     too_few = flag(present < 2, Status.TOO_FEW_ROWS)
     return judged(fitted, too_few, range_status(start_width), range_status(end_width))
 

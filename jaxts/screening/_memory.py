@@ -32,12 +32,13 @@ def moving_averages(
     counted: Bool[Array, "rows signals"],
     starts: Bool[Array, " rows"],
     window: Float[Array, ""],
+    ceiling: Float[Array, " signals"] | float = jnp.inf,
 ) -> tuple[Array, Float[Array, "rows signals"]]:
     """Exponential averages with the mean age of a trailing window. They restart from zero."""
     gain = jnp.where(counted, 2 / (window + 1), 0)
 
     def step(average: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        average = row[0] * average + row[1]
+        average = jnp.minimum(row[0] * average + row[1], ceiling)
         return average, average
 
     kept = jnp.where(starts[:, None], 0, 1 - gain)

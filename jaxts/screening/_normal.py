@@ -9,43 +9,11 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from jaxts._core import Scaling, storable
+from jaxts._core import storable
 from jaxts.screening._blocks import only_where, positions
 
-# In standard deviations. Sentinels such as 1e38 would overflow when squared.
-_LARGEST = 1e6
 # Rows with at most this many hidden cells get a factorisation of this size.
 _FEW_HIDDEN = 6
-
-
-class Cells(NamedTuple):
-    """Rows in standard units, with zeros where they are not observed."""
-
-    values: Float[Array, "rows channels"]
-    observed: Bool[Array, "rows channels"]
-
-    @property
-    def present(self) -> Bool[Array, " rows"]:
-        return jnp.any(self.observed, axis=1)
-
-
-@storable("screening.Channels")
-class Channels(eqx.Module):
-    """What the training rows showed of each channel alone.
-
-    Attributes:
-        known: Whether it had enough readings to be judged. If not, it is ignored.
-        varies: Whether it is known and was not constant.
-    """
-
-    scaling: Scaling
-    known: Bool[Array, " channels"]
-    varies: Bool[Array, " channels"]
-
-    def read(self, rows: Float[Array, "rows channels"]) -> Cells:
-        observed = jnp.isfinite(rows) & self.known[None]
-        values = jnp.where(observed, self.scaling.standardise(rows), 0)
-        return Cells(jnp.clip(values, -_LARGEST, _LARGEST), observed)
 
 
 @storable("screening.Normal")

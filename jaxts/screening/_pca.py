@@ -23,6 +23,7 @@ from jaxts._core import (
     void_if_failed,
 )
 from jaxts.screening._blocks import padded, stream
+from jaxts.screening._channels import ROWS_NEEDED, Cells, Channels
 from jaxts.screening._columns import (
     Names,
     as_setting,
@@ -33,8 +34,8 @@ from jaxts.screening._columns import (
 )
 from jaxts.screening._fit import MAX_FALSE_ALARM, check_model
 from jaxts.screening._limits import FEW_ROWS, calibration_status
-from jaxts.screening._normal import Cells, Channels, Normal, inspect
-from jaxts.screening._training import ROWS_NEEDED, Moments, held_out, least_ridge, quantile, train
+from jaxts.screening._normal import Normal, inspect
+from jaxts.screening._training import Moments, held_out, least_ridge, quantile, train
 
 LimitRule = Literal["held-out", "formula"]
 
@@ -159,7 +160,8 @@ def _fit(
     rows: Array, components: Array | None, false_alarm: Array, *, limits: LimitRule
 ) -> PcaModel:
     training = train(rows)
-    varies, present, level = training.channels.varies, training.cells.present, 1 - false_alarm / 2
+    channels, status = training.survey.channels, training.survey.status
+    varies, present, level = channels.varies, training.present, 1 - false_alarm / 2
     subspace = _subspace(training.moments.total(), components, varies)
     if limits == "formula":
         t2, spe = _t2_limit(subspace, level), _spe_limit(subspace, level)
@@ -171,7 +173,7 @@ def _fit(
         t2, spe = (quantile(values, present, level) for values in found)
     # Rounding alone must raise no alarm.
     t2, spe = (jnp.maximum(limit, least_ridge(len(varies))) for limit in (t2, spe))
-    model = PcaModel(training.channels, training.normal, subspace, t2, spe, training.status)
+    model = PcaModel(channels, training.normal, subspace, t2, spe, status)
     return judged(
         model,
         calibration_status(present, false_alarm),

@@ -56,7 +56,7 @@ class RepeatResult(eqx.Module):
     Attributes:
         label: A `Label`.
         deleted: Whether the test was judged an error.
-        score: Its distance from the subject's stable tests. Outliers pass the model's `limit`.
+        score: Its distance from the subject's stable tests, which is above 1 for an outlier.
         position: Its unit on the map, so a subject's tests trace a path; -1 if it is missing.
         average: The mean of the tests that remain; NaN at a location that none of them has.
         retest: Whether under half of the subject's tests, or under two, are stable. Nothing of
@@ -93,7 +93,7 @@ def screen_repeats(
     check_model(model, RepeatModel, "fit_repeats")
     if strategy not in get_args(Strategy):
         raise ValueError(f"`strategy` must be one of {get_args(Strategy)}, not {strategy!r}.")
-    values = narrow(as_tests(tests), "tests", model.limit.dtype)
+    values = narrow(as_tests(tests), "tests", model.inflation.dtype)
     if values.shape[2:] != model.genuine.mean.shape:
         raise ValueError(
             f"`tests` must have the model's {model.genuine.mean.shape[-1]} locations, "
@@ -116,11 +116,10 @@ def _screen_block(
     taken = jnp.any(observed, axis=2) & ~has_failed(status)
     position = locate(model.map, jax.lax.collapse(tests, 0, 2))[0].reshape(*taken.shape, 2)
     core = near_medoid(position, taken, radius)
-    found = change(
-        values, observed, without_outliers(values, observed, core, model.noise, model.limit)
-    )
-    score = found.score(model.noise)
-    stable = taken & (score <= model.limit)
+    core = without_outliers(values, observed, core, model.noise, model.limits)
+    found = change(values, observed, core)
+    score = jnp.where(taken, model.limits.excess(found.score(model.noise), core), 0)
+    stable = taken & (score <= 1)
     count = jnp.sum(stable, axis=1)
     retest = (count < 2) | (2 * count < jnp.sum(taken, axis=1))
 

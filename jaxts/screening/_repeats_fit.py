@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtr, ndtri
+from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
@@ -28,13 +28,20 @@ from jaxts._core import (
     storable,
 )
 from jaxts.screening._blocks import padded
+from jaxts.screening._channels import MIN_ROWS, Channels
 from jaxts.screening._columns import MAX_CHANNELS, as_setting, query_status, range_status
-from jaxts.screening._consensus import NoiseCurve, change, fit_noise_curve
+from jaxts.screening._consensus import (
+    NoiseCurve,
+    OutlierLimits,
+    change,
+    fit_noise_curve,
+    fit_outlier_limits,
+)
 from jaxts.screening._fit import MAX_FALSE_ALARM
 from jaxts.screening._limits import gather_evidence
 from jaxts.screening._map import EPOCHS, Map, as_shape, train_map
-from jaxts.screening._normal import Channels, Normal, normal_score
-from jaxts.screening._training import MIN_ROWS, held_out, quantile, train
+from jaxts.screening._normal import Normal, normal_score
+from jaxts.screening._training import held_out, quantile, train
 
 MAX_REPEATS = 256
 MAX_FITTED_TESTS = 2**15
@@ -51,7 +58,7 @@ class RepeatModel(eqx.Module):
     Attributes:
         map: A map of the trusted tests.
         scaling: The one scale of all locations, in which `noise` is given.
-        limit: The score beyond which a test is an outlier among its subject's.
+        limits: The scores beyond which a test is an outlier.
         genuine: The real-measurement model: a Gaussian over the trusted tests, disease included.
         inflation: The mean of distance / freedom under it, on subjects that it has not seen.
         genuine_limit: The normal score of the distance beyond which a test is implausible.
@@ -60,7 +67,7 @@ class RepeatModel(eqx.Module):
     map: Map
     scaling: Scaling
     noise: NoiseCurve
-    limit: Float[Array, ""]
+    limits: OutlierLimits
     channels: Channels
     genuine: Normal
     inflation: Float[Array, ""]
@@ -69,7 +76,7 @@ class RepeatModel(eqx.Module):
 
 
 def fit_repeats(
-    tests: Any, *, false_alarm: Any = 0.05, shape: tuple[int, int] = (8, 8)
+    tests: Any, *, false_alarm: Any = 0.02, shape: tuple[int, int] = (8, 8)
 ) -> RepeatModel:
     """Fit a map, the test-retest noise and the genuine patterns, for `screen_repeats`.
 
@@ -124,17 +131,12 @@ def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, i
     scaling = fit_scaling(rows.ravel())
     found = change(*standardised(scaling, tests), trusted)
     noise = fit_noise_curve(found, trusted)
-
-    # From the middle of the scores, which the errors that were trusted hardly move.
-    compared = (trusted & jnp.any(found.comparable, axis=2)).ravel()
-    levels = ndtr(jnp.arange(2, dtype=tests.dtype))
-    middle, upper = quantile(found.score(noise).ravel(), compared, levels)
-    theory = -ndtri(false_alarm)
+    compared = trusted & jnp.any(found.comparable, axis=2)
 
     # Contiguous folds keep a subject's tests together.
     training = train(rows)
-    present = training.cells.present
-    _, distance, freedom = held_out(training, training.without_fold, gather_evidence)
+    present = training.present
+    _, distance, freedom, _ = held_out(training, training.without_fold, gather_evidence)
     inflation = jnp.maximum(masked_mean(distance / jnp.maximum(freedom, 1), present), 1e-3)
     scores = normal_score(distance / inflation, freedom)
 
@@ -143,12 +145,12 @@ def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, i
         map=train_map(rows, *widths, None, shape=shape, epochs=EPOCHS),
         scaling=scaling,
         noise=noise,
-        limit=jnp.maximum(middle + theory * (upper - middle), theory),
-        channels=training.channels,
+        limits=fit_outlier_limits(found.score(noise), compared, false_alarm),
+        channels=training.survey.channels,
         genuine=training.normal,
         inflation=inflation,
-        genuine_limit=jnp.maximum(quantile(scores, present, 1 - false_alarm), theory),
-        status=training.status,
+        genuine_limit=jnp.maximum(quantile(scores, present, 1 - false_alarm), -ndtri(false_alarm)),
+        status=training.survey.status,
     )
     too_few = flag(jnp.sum(compared) < MIN_ROWS, Status.TOO_FEW_ROWS)
     return judged(model, status, too_few, range_status(false_alarm, high=MAX_FALSE_ALARM))

@@ -12,12 +12,13 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts._core import as_count, compiled, has_failed, is_traced, report, storable, void_if_failed
 from jaxts.screening._blame import blame_lasting, blame_sudden
 from jaxts.screening._blocks import choose_rows, stream
+from jaxts.screening._channels import Channels
 from jaxts.screening._columns import Names, matched_table, query_status, sequence_starts
 from jaxts.screening._fit import Model, check_model
 from jaxts.screening._kinds import Episodes, Kind, name_faults, no_episodes
 from jaxts.screening._limits import FEW_ROWS, Limits
 from jaxts.screening._memory import run_lengths
-from jaxts.screening._normal import Channels, Normal
+from jaxts.screening._normal import Normal
 
 MAX_FAULTS = 8
 # The other cells confirm a sensor fault if they leave less of its channel's variance than this.
@@ -145,7 +146,9 @@ def _checked_state(state: Any, channels: int, dtype: Any) -> State:
 def _reordered(values: Array, columns: np.ndarray) -> Array:
     if values.ndim == 1:
         return values
-    return values[:, columns] if is_traced(values) else jax.device_put(np.take(values, columns, 1))
+    if is_traced(values):
+        return values[:, columns]
+    return jax.device_put(np.asarray(values).take(columns, axis=1))
 
 
 @compiled

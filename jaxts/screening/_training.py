@@ -1,6 +1,7 @@
 """Estimating the Gaussian of normal rows, and inspecting each row with one that never saw it."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -9,25 +10,15 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
-    Scaling,
-    Status,
     compute_if,
-    data_status,
-    fit_scaling,
-    flag,
-    masked_mean,
-    worst,
 )
-from jaxts.screening._blocks import choose_rows, scan_blocks
-from jaxts.screening._normal import Cells, Channels, Normal, inspect
+from jaxts.screening._blocks import choose_rows, map_blocks, scan_blocks
+from jaxts.screening._channels import Survey, survey
+from jaxts.screening._normal import Normal, inspect
 
 FOLDS = 3
-MIN_ROWS = 6
-ROWS_NEEDED = f"At least one column needs {MIN_ROWS} values."
 
 _EM_STEPS, _EM_TOLERANCE = 30, 0.02
-# A reading this many mean absolute deviations out is wild, if it is that rare.
-_WILD, _WILD_SHARE = 30, 0.01
 # A channel that is still in two folds must not make the third look infinitely abnormal.
 _LEAST_VARIANCE = 0.25
 
@@ -54,52 +45,43 @@ class Moments(NamedTuple):
 
 
 class Training(NamedTuple):
-    """A fitted Gaussian, and for each contiguous fold one fitted without it."""
+    """A fitted Gaussian, and one fitted without each contiguous fold. Empty rows are in fold -1."""
 
-    channels: Channels
-    cells: Cells
+    rows: Float[Array, "rows channels"]
+    survey: Survey
     fold: Int[Array, " rows"]
     moments: Moments
     ridge: Float[Array, ""]
     normal: Normal
     without_fold: Normal
-    set_aside: Int[Array, " channels"]
-    status: Int[Array, ""]
+
+    @property
+    def present(self) -> Bool[Array, " rows"]:
+        return self.fold >= 0
 
 
 def train(rows: Float[Array, "rows channels"], ridge: Array | None = None) -> Training:
     """Fit to padded rows. By default the ridge has the best likelihood on held-out folds."""
-    status = data_status(rows)
-    rows, set_aside = without_wild_readings(rows)
-    channels = _fit_channels(rows)
-    cells = channels.read(rows)
-    rank = jnp.cumsum(cells.present, dtype=jnp.int32)
-    fold = jnp.where(cells.present, FOLDS * (rank - 1) // jnp.maximum(rank[-1], 1), -1)
-    moments = _expected_moments(cells, fold, channels.varies)
+    found = survey(rows)
+    present = map_blocks(lambda block: found.read(block).present, rows)
+    rank = jnp.cumsum(present, dtype=jnp.int32)
+    fold = jnp.where(present, FOLDS * (rank - 1) // jnp.maximum(rank[-1], 1), -1)
+    moments = _expected_moments(rows, found, fold)
     ridge = _best_ridge(jax.lax.stop_gradient(moments)) if ridge is None else ridge
 
     stacked = jax.tree.map(
         lambda whole, part: jnp.concatenate([whole[None], part]), moments.total(), moments.others()
     )
-    normals = jax.vmap(_normal, (0, None, None))(stacked, ridge, channels.varies)
-    return Training(
-        channels=channels,
-        cells=cells,
-        fold=fold,
-        moments=moments,
-        ridge=ridge,
-        normal=jax.tree.map(lambda a: a[0], normals),
-        without_fold=jax.tree.map(lambda a: a[1:], normals),
-        set_aside=set_aside,
-        status=worst(status, flag(~jnp.any(channels.known), Status.TOO_FEW_ROWS)),
-    )
+    normals = jax.vmap(_normal, (0, None, None))(stacked, ridge, found.channels.varies)
+    normal, without_fold = (jax.tree.map(itemgetter(i), normals) for i in (0, slice(1, None)))
+    return Training(rows, found, fold, moments, ridge, normal, without_fold)
 
 
 def held_out(training: Training, models: Any, measure: Callable) -> Any:
     """`measure(model, cells, wanted)` of every row, by the entry of `models` for its fold."""
 
-    def block(_: None, rows: tuple[Cells, Array]) -> tuple[None, Any]:
-        cells, fold = rows
+    def block(rows: Array, fold: Array) -> Any:
+        cells = training.survey.read(rows)
 
         def one_fold(result: Any, numbered: tuple[Array, Any]) -> tuple[Any, None]:
             wanted = fold == numbered[0]
@@ -111,9 +93,9 @@ def held_out(training: Training, models: Any, measure: Callable) -> Any:
 
         shapes = jax.eval_shape(measure, jax.tree.map(lambda a: a[0], models), cells, fold == 0)
         blank = jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), shapes)
-        return None, jax.lax.scan(one_fold, blank, (jnp.arange(FOLDS, dtype=jnp.int32), models))[0]
+        return jax.lax.scan(one_fold, blank, (jnp.arange(FOLDS, dtype=jnp.int32), models))[0]
 
-    return scan_blocks(block, None, (training.cells, training.fold))[1]
+    return map_blocks(block, training.rows, training.fold)
 
 
 def quantile(values: Array, present: Bool[Array, " rows"], level: Array) -> Float[Array, ""]:
@@ -122,43 +104,6 @@ def quantile(values: Array, present: Bool[Array, " rows"], level: Array) -> Floa
     # The margin keeps a whole number from being rounded up in one precision and not the other.
     above = jnp.floor((count + 1) * (1 - level) * 1.0001 - 1).astype(jnp.int32)
     return jnp.sort(jnp.where(present, values, -jnp.inf))[-1 - jnp.maximum(above, 0)]
-
-
-def without_wild_readings(rows: Float[Array, "rows channels"]) -> tuple[Array, Array]:
-    """The rows with gaps for rare, huge readings, one of which would blind its channel."""
-    values = jnp.clip(jax.lax.stop_gradient(rows), -1e30, 1e30)
-    finite = jnp.isfinite(rows)
-    count = jnp.sum(finite, axis=0, dtype=rows.dtype)
-
-    def trim(kept: Array) -> Array:
-        offset = jnp.abs(values - masked_mean(values, kept)[None])
-        tame = kept & (offset <= _WILD * masked_mean(offset, kept)[None])
-        rare = count - jnp.sum(tame, axis=0, dtype=rows.dtype) <= jnp.ceil(_WILD_SHARE * count)
-        # The blips of an otherwise constant channel are all that it does.
-        return jnp.where((rare & _varies(values, tame))[None], tame, kept)
-
-    def repeat(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        kept = trim(state[0])
-        return kept, jnp.any(kept != state[0])
-
-    # A huge reading hides a large one until it is gone.
-    kept, _ = jax.lax.while_loop(lambda state: state[1], repeat, (finite, jnp.asarray(True)))
-    return jnp.where(kept, rows, jnp.nan), jnp.sum(finite & ~kept, axis=0, dtype=jnp.int32)
-
-
-def _varies(rows: Array, kept: Array) -> Bool[Array, " channels"]:
-    low = jnp.min(rows, axis=0, where=kept, initial=jnp.inf)
-    return jnp.max(rows, axis=0, where=kept, initial=-jnp.inf) > low
-
-
-def _fit_channels(rows: Float[Array, "rows channels"]) -> Channels:
-    finite = jnp.isfinite(rows)
-    known = jnp.sum(finite, axis=0) >= MIN_ROWS
-    varies = known & _varies(rows, finite)
-    scaling = fit_scaling(rows)
-    # The scale of a constant is one rounding step, and a change of a few steps means nothing.
-    scale = jnp.where(varies, scaling.scale, 16 * scaling.scale)
-    return Channels(Scaling(scaling.offset, scale), known, varies)
 
 
 def least_ridge(channels: int) -> float:
@@ -173,15 +118,14 @@ def _normal(moments: Moments, ridge: Array | float, varies: Array) -> Normal:
     return Normal(mean, (precision + precision.T) / 2, varies)
 
 
-def _expected_moments(cells: Cells, fold: Array, varies: Array) -> Moments:
+def _expected_moments(rows: Array, found: Survey, fold: Array) -> Moments:
     """Each fold's moments, by expectation-maximisation. Complete rows need a single step."""
-    dtype, channels = cells.values.dtype, len(varies)
-    has_gaps = jnp.any(~cells.observed & varies[None] & (fold >= 0)[:, None])
+    (dtype, channels), varies = (rows.dtype, rows.shape[1]), found.channels.varies
     zero = Moments(*(jnp.zeros((FOLDS, *(channels,) * order), dtype) for order in range(3)))
 
     def improve(normal: Normal) -> tuple[Normal, Moments, Array]:
-        def add(sums: tuple[Moments, Array], rows: tuple[Cells, Array]) -> tuple[Any, None]:
-            (values, observed), fold = rows
+        def add(sums: tuple[Moments, Array], block: tuple[Array, Array]) -> tuple[Any, None]:
+            (values, observed), fold = found.read(block[0]), block[1]
             inspection, uncertainty = inspect(normal, values, observed, fold >= 0)
             filled = jnp.where(observed, values, inspection.expected)
             member = jax.nn.one_hot(fold, FOLDS, dtype=dtype, axis=0)
@@ -189,12 +133,12 @@ def _expected_moments(cells: Cells, fold: Array, varies: Array) -> Moments:
             part = Moments(member.sum(axis=1), own.sum(axis=1), own.mT @ filled)
             return jax.tree.map(jnp.add, sums, (part, uncertainty)), None
 
-        (moments, uncertainty), _ = scan_blocks(add, (zero, zero.second[0]), (cells, fold))
+        (moments, uncertainty), _ = scan_blocks(add, (zero, zero.second[0]), (rows, fold))
         share = moments.count / jnp.maximum(jnp.sum(moments.count), 1)
         moments = moments._replace(second=moments.second + share[:, None, None] * uncertainty[None])
         better = _normal(moments.total(), least_ridge(channels), varies)
         change = jnp.abs(jnp.diag(better.precision) / jnp.diag(normal.precision) - 1)
-        return better, moments, has_gaps & (jnp.max(change) > _EM_TOLERANCE)
+        return better, moments, (jnp.trace(uncertainty) > 0) & (jnp.max(change) > _EM_TOLERANCE)
 
     def step(state: tuple[Normal, Moments, Array], _: None) -> tuple[Any, None]:
         return compute_if(state[2], lambda: improve(state[0]), state), None

@@ -1,0 +1,168 @@
+"""Process screening on the Tennessee Eastman runs."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+import jax
+import numpy as np
+
+from benchmarks.harness import Report, require
+from jaxts import datasets, screening
+from jaxts.datasets._sensor_faults import FaultKind
+from jaxts.screening import Kind, Verdict
+
+ONSET, STEADY, COMPONENTS = 160, 6, 11
+FAULT_ROWS, FAULT_STARTS = 40, range(60, 900, 110)
+
+
+def read(report: Report) -> tuple[Any, dict[int, np.ndarray]]:
+    """The normal training run as a frame, and the test runs by fault."""
+    read_csv = require("pandas").read_csv
+    train, test = (read_csv(report.data_file(f"tep_{part}.csv.gz")) for part in ("train", "test"))
+    runs = {fault: run.iloc[:, 3:].to_numpy() for fault, run in test.groupby("fault")}
+    return train[train.fault == 0].iloc[:, 3:], runs
+
+
+def mahalanobis(normal: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Plain Mahalanobis distance from scikit-learn, in float64."""
+    mean, scale = normal.mean(axis=0), normal.std(axis=0)
+    fitted = require("sklearn.covariance").EmpiricalCovariance().fit((normal - mean) / scale)
+    return lambda rows: fitted.mahalanobis((rows - mean) / scale)
+
+
+def limit_for(normal_scores: np.ndarray, false_alarms: int) -> float:
+    """The lowest limit that so many of the scores pass."""
+    return np.sort(normal_scores)[::-1][min(false_alarms, len(normal_scores) - 1)]
+
+
+def _unseen_normal(by_run: dict[int, np.ndarray]) -> np.ndarray:
+    return np.concatenate([values[: ONSET if fault else None] for fault, values in by_run.items()])
+
+
+def _matched(scores: dict[int, np.ndarray], false_alarms: int) -> dict[int, np.ndarray]:
+    limit = limit_for(_unseen_normal(scores), false_alarms)
+    return {fault: values > limit for fault, values in scores.items()}
+
+
+def _delay(alarm: np.ndarray) -> int | str:
+    steady = np.convolve(alarm[ONSET:], np.ones(STEADY), "valid") == STEADY
+    return int(steady.argmax()) if steady.any() else "never"
+
+
+def _by_fault(values: dict[int, np.ndarray]) -> dict[str, float]:
+    rates = {str(fault): 100 * values[fault][ONSET:].mean() for fault in values if fault}
+    return rates | {"mean": float(np.mean(list(rates.values())))}
+
+
+def _alarms(normal: Any, runs: dict[int, np.ndarray]) -> dict[str, dict[int, np.ndarray]]:
+    def each(function: Callable) -> dict[int, np.ndarray]:
+        return {fault: np.asarray(function(run)) for fault, run in runs.items()}
+
+    model, distance = screening.fit(normal), mahalanobis(normal.to_numpy())
+    pca = screening.fit_pca(normal, COMPONENTS)
+    textbook = screening.fit_pca(normal, COMPONENTS, false_alarm=0.02, limits="formula")
+    ours = each(lambda run: screening.screen(model, run).alarm)
+    count = int(_unseen_normal(ours).sum())
+    return {
+        "`screen`, defaults": ours,
+        "Mahalanobis, matched": _matched(each(distance), count),
+        "PCA T², matched": _matched(each(lambda run: screening.screen_pca(pca, run).t2), count),
+        "PCA SPE, matched": _matched(each(lambda run: screening.screen_pca(pca, run).spe), count),
+        "Mahalanobis at 1%": _matched(each(distance), len(_unseen_normal(ours)) // 100),
+        "PCA, held-out limits": each(lambda run: screening.screen_pca(pca, run).alarm),
+        "PCA, textbook 99% limits": each(lambda run: screening.screen_pca(textbook, run).alarm),
+    }
+
+
+def detection(report: Report) -> None:
+    note = (
+        "Fitted to the 500 normal training rows. False alarms are counted on 2,240 unseen normal "
+        "rows: the normal test run, and each fault run before its fault. Detection is the share of "
+        "the 800 faulty rows, for the 8 of the 21 faults that the data folder has; these leave out "
+        "the hardest. A matched rival's limit is set on those normal rows so that it raises as many "
+        f"false alarms as `screen`. PCA keeps {COMPONENTS} components."
+    )
+    alarms = {}
+    with report.table("Tennessee Eastman: detection by fault", note) as rows:
+        alarms = _alarms(*read(report))
+        for name, alarm in alarms.items():
+            false = 100 * _unseen_normal(alarm).mean()
+            rows.append({"method": name, "false alarms": false, **_by_fault(alarm)})
+
+    note = f"Rows of 3 minutes from the fault to the first of {STEADY} alarms in a row."
+    with report.table("Tennessee Eastman: detection delay", note) as rows:
+        read(report)
+        for name, alarm in alarms.items():
+            rows.append({"method": name} | {str(f): _delay(a) for f, a in alarm.items() if f})
+
+    note = (
+        "The share of alarmed faulty rows that are rightly called process events. In faults 4, 5, 7 "
+        "and 11 a controller cancels the disturbance, so little but a valve moves."
+    )
+    with report.table("Tennessee Eastman: verdicts on real faults", note) as rows:
+        normal, runs = read(report)
+        valves = [name for name in normal.columns if name.startswith("xmv")]
+        for name, manipulated in (("none", []), ("the 11 valves", valves)):
+            model, row = screening.fit(normal, manipulated=manipulated), {"manipulated": name}
+            for fault in filter(None, runs):
+                result = jax.device_get(screening.screen(model, runs[fault]))
+                verdicts = result.verdict[ONSET:][result.alarm[ONSET:]]
+                row[str(fault)] = 100 * np.mean(verdicts == Verdict.PROCESS)
+            rows.append(row)
+
+
+def sensor_faults(report: Report) -> None:
+    note = (
+        f"{len(FAULT_STARTS)} faults of alternating sign in each of the 52 channels of the normal "
+        f"test run, with default settings. All but spikes last {FAULT_ROWS} rows. Their size is 6 "
+        "standard deviations of the channel, or of the part that the others cannot predict, which "
+        "is 1% of that for some. A cell is located if it is flagged with the verdict SENSOR, and a "
+        "fault if any of its cells is. Many channels here have little redundancy, so their "
+        "verdicts are marked ambiguous. Errors are in the channel's standard deviations."
+    )
+    with report.table("Tennessee Eastman: injected sensor faults", note) as rows:
+        normal, runs = read(report)
+        model, scale = screening.fit(normal), normal.std().to_numpy()
+        residual = scale * np.sqrt(1 - np.asarray(model.redundancy))
+        cases = [(kind, "channel", scale) for kind in get_args(FaultKind)]
+        for kind, unit, sigma in cases + [(k, "residual", residual) for k in ("spike", "bias")]:
+            found = [_one_channel(model, runs[0], kind, j, 6 * s) for j, s in enumerate(sigma)]
+            shares = {name: np.nanmean([one[name] for one in found]) for name in found[0]}
+            for name in ("error before", "error after"):
+                shares[name] = np.sqrt(shares[name])
+            rows.append({"fault": kind, "6 sd of": "" if kind == "stuck" else unit, **shares})
+
+
+def _one_channel(
+    model: screening.Model, truth: np.ndarray, kind: FaultKind, channel: int, size: float
+) -> dict[str, float]:
+    length, series = 1 if kind == "spike" else FAULT_ROWS, truth
+    starts = np.array(FAULT_STARTS) + channel
+    for turn, start in enumerate(starts):
+        key, signed = jax.random.key(start), size * (-1) ** turn
+        series, _ = datasets.inject_fault(
+            key, series, kind, channel=channel, start=start, length=length, size=signed
+        )
+    result = jax.device_get(screening.screen(model, series))
+    during = starts[:, None] + np.arange(length)
+    located = result.sensor_fault[during, channel]
+    faults = [fault for fault in screening.faults(result) if fault.column == channel]
+    named = [
+        any(
+            f.kind == Kind[kind.upper()] and f.start < start + length and f.stop > start
+            for f in faults
+        )
+        for start in starts
+    ]
+    before, after = (
+        np.mean((np.asarray(values) - truth)[during, channel] ** 2) / truth[:, channel].var()
+        for values in (series, result.repaired)
+    )
+    return {
+        "cells located": 100 * located.mean(),
+        "located, not ambiguous": 100 * np.mean(located & ~result.ambiguous[during]),
+        "faults located": 100 * located.any(axis=1).mean(),
+        "faults named": 100 * np.mean(named),
+        "error before": before,
+        "error after": after,
+    }

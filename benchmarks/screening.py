@@ -1,0 +1,27 @@
+"""Screening: accuracy.
+
+The Tennessee Eastman runs are the simulated ones of the Braatz group (University of Illinois). SKAB
+is by Katser and Kozitsin, the metal etch data by Wise, Gallagher, Butler, White and Barna, and the
+Halifax retest fields by Artes, O'Leary, Nicolela, Chauhan and Crabb. The rules and defaults were
+chosen with Tennessee Eastman and Halifax in view, so those two are not an untouched test of them.
+Every model and limit is fitted to the training rows alone. Rates are in per cent.
+"""
+
+import warnings
+
+import jaxts
+from benchmarks import _screening_fields, _screening_plants, _screening_tep
+from benchmarks.harness import Report
+
+
+def run(report: Report) -> None:
+    # Some training runs are too short for their limits. The tables say which.
+    with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
+        _screening_tep.detection(report)
+        _screening_tep.sensor_faults(report)
+        _screening_plants.skab(report)
+        _screening_plants.metal_etch(report)
+        _screening_plants.slow_channels(report)
+        _screening_plants.awkward_records(report)
+        _screening_fields.lapses(report)
+        _screening_fields.real_changes(report)

@@ -1,0 +1,159 @@
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+
+import jaxts
+from jaxts import plot, screening
+from jaxts.screening import Kind, Verdict
+from tests.screening.support import CHANNELS, NORMAL, fitted, plant, screen
+
+pytestmark = pytest.mark.xdist_group("screening")
+
+NAMES = ["_flow", r"$\no$", *(f"t{index}" for index in range(2, CHANNELS))]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [lambda a: pd.DataFrame(a, columns=NAMES), lambda a: pl.DataFrame(a, NAMES, orient="row")],
+    ids=["pandas", "polars"],
+)
+def test_columns_are_matched_by_name(frame, tmp_path):
+    jaxts.save(tmp_path / "model", screening.fit(frame(NORMAL), manipulated="t5"))
+    model = jaxts.load(tmp_path / "model")
+    values = plant(100, 2)
+    values[10, 2] = values[60, 5] = 9
+    series = frame(values)
+    turned = series[NAMES[3:] + NAMES[:3]]
+    result = screen(turned, model)
+    np.testing.assert_array_equal(np.roll(result.repaired, 3, 1), screen(series, model).repaired)
+    assert result.verdict[60] == Verdict.PROCESS
+    assert screening.Fault("t2", 11, 10, 11, Kind.SPIKE, 1, False) in screening.faults(result)
+    assert np.isnan(screening.as_gaps(result, turned)[10, 11])
+    assert np.isnan(screening.as_gaps(result, series)[10, 2])
+    with pytest.raises(ValueError, match=r"absent: \['_flow'\]"):
+        screen(series[NAMES[1:]], model)
+
+    figure = plot.screening_chart(series, result, channels=NAMES[:3], figure=Figure())
+    figure.savefig(io.BytesIO())  # Read as mathematics, a name would fail here.
+    assert [ax.get_ylabel() for ax in figure.axes[1:]] == NAMES[:3]
+    assert [10, 9] in figure.axes[3].lines[1].get_xydata().tolist()
+
+
+def test_numbers_that_label_columns_are_not_read_as_positions():
+    frame = pd.DataFrame(NORMAL, columns=range(1, CHANNELS + 1))
+    assert list(np.flatnonzero(screening.fit(frame, manipulated=[1]).manipulated)) == [0]
+    with pytest.raises(ValueError, match="`manipulated` has 0"):
+        screening.fit(frame, manipulated=[0])
+
+
+def test_gaps_replace_only_the_faulty_cells_of_a_copy():
+    series = plant(100, 2)
+    series[10, 2] = 9
+    before = series.copy()
+    result = screen(series)
+    gappy = screening.as_gaps(result, series)
+    np.testing.assert_array_equal(series, before)
+    assert np.isnan(gappy[10, 2])
+    np.testing.assert_array_equal(gappy, np.where(result.sensor_fault, np.nan, before))
+
+
+def awkward(rows, seed):
+    """Constant, duplicated, sample-and-hold, unrelated and empty columns."""
+    values = plant(rows, seed)
+    values[:, 0], values[:, 1], values[:, 5] = 7.1, values[:, 2], np.nan
+    values[:, 3] = np.repeat(values[::20, 3], 20)
+    values[:, 4] = np.random.default_rng(seed + 99).normal(size=rows)
+    return values
+
+
+def test_awkward_columns_raise_no_alarms_and_their_faults_are_found():
+    model, series = screening.fit(awkward(1000, 1)), awkward(1000, 2)
+    series[:, 5] = 1e9 * series[:, 6]
+    assert screen(series, model).alarm.mean() < 0.02
+    for row, column in enumerate([0, 1, 2, 4]):
+        series[100 * (row + 1), column] += 8
+    series[600:700, 3] = series[600, 3]
+    result = screen(series, model)
+    assert np.argwhere(result.sensor_fault[100:500:100]).tolist() == [
+        [0, 0],
+        [1, 1],
+        [2, 2],
+        [3, 4],
+    ]
+    assert result.ambiguous[100:500:100].tolist() == [True, False, False, True]
+    np.testing.assert_allclose(
+        result.repaired[[100, 200], [0, 1]], [7.1, series[200, 2]], atol=0.02
+    )
+    assert (result.kind[650:700, 3] == Kind.STUCK).mean() > 0.9
+    assert not result.sensor_fault[:, 5].any()
+
+    pca = screening.screen_pca(screening.fit_pca(awkward(1000, 1)), series)
+    assert np.asarray(pca.alarm)[[100, 200, 300]].all()
+    assert np.mean(pca.alarm) < 0.04
+
+
+def test_two_sensors_that_only_contradict_each_other_are_ambiguous():
+    series = awkward(1000, 2)
+    series[::50, 1] += 0.1
+    result = screen(series, screening.fit(awkward(1000, 1)))
+    assert result.alarm[::50].all()
+    assert result.ambiguous[::50].mean() > 0.8
+
+
+def test_wild_readings_blind_nothing():
+    rows = NORMAL.copy()
+    rows[[5, 300, 700], 0] = 3e38, 7e5, -9999
+    model = screening.fit(rows)
+    assert np.asarray(model.set_aside).tolist() == [3] + [0] * (CHANNELS - 1)
+    np.testing.assert_allclose(model.redundancy, fitted().redundancy, atol=0.01)
+    result = screen(rows, model)
+    assert result.sensor_fault[[5, 300, 700]].sum(axis=0).tolist() == [3] + [0] * (CHANNELS - 1)
+    np.testing.assert_allclose(result.repaired[:, 0], NORMAL[:, 0], atol=1.2)
+    assert np.isfinite(result.score).all()
+
+
+def test_more_variables_than_rows():
+    rows = np.full_like(NORMAL, np.nan)
+    rows[-10:] = NORMAL[:10]
+    with pytest.warns(jaxts.StatusWarning, match="alarm limits"):
+        model = screening.fit(rows)
+        series = plant(600, 2)
+        series[7, 3] += 15
+        result = screen(series, model)
+    assert model.ridge > 0.01
+    assert result.sensor_fault[7, 3]
+    assert result.alarm.mean() < 0.05
+
+
+def test_rows_without_values_get_no_verdict():
+    series = plant(100, 2)
+    series[40:50] = np.nan
+    result = screen(series)
+    assert (result.verdict[40:50] == Verdict.UNOBSERVED).all()
+    assert np.isnan(result.repaired[40:50]).all()
+    assert not result.alarm[40:50].any()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: screening.fit(NORMAL, false_alarm=99), "`false_alarm` must be at most"),
+        (lambda: screening.fit(NORMAL, window=0.5), "`window` must be at least"),
+        (lambda: screening.fit(NORMAL, manipulated=["valve"]), "no column"),
+        (lambda: screening.fit(NORMAL, manipulated=[True, False]), "no column"),
+        (lambda: screening.screen(fitted(), NORMAL[0]), r"shape \(1, 12\)"),
+        (lambda: screening.screen(fitted(), NORMAL, state=fitted()), "`state`"),
+        (lambda: screening.screen(NORMAL, fitted()), "`model` must come from"),
+        (lambda: screening.as_gaps(screen(NORMAL), NORMAL[1:]), "was screened"),
+        (lambda: screening.fit_pca(NORMAL, 13), "`components`"),
+        (lambda: screening.fit_map(NORMAL, (1000, 1000)), "at most"),
+        (lambda: screening.fit_repeats(NORMAL), "subjects, repeats, locations"),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
