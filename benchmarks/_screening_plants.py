@@ -8,48 +8,108 @@ import numpy as np
 from benchmarks._screening_tep import limit_for, mahalanobis
 from benchmarks.harness import Report, require
 from jaxts import screening
+from jaxts.screening import Verdict
 
 SKAB_TRAINING_ROWS, ETCH_FOLDS = 400, 4
 
+# Training rows, test rows, and which of the latter are faulty.
+Split = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-def _compare(splits: list[tuple[np.ndarray, np.ndarray, np.ndarray]], **options: Any) -> list[dict]:
-    """One row per method, pooled over splits of training rows, test rows and their labels."""
-    ours, pca, distance = [], [], []
-    for normal, unseen, _ in splits:
-        ours.append(screening.screen(screening.fit(normal, **options), unseen).alarm)
-        pca.append(screening.screen_pca(screening.fit_pca(normal), unseen).alarm)
-        distance.append(mahalanobis(normal)(unseen))
-    ours, pca, distance = map(np.concatenate, (ours, pca, distance))
-    faulty = np.concatenate([labels for *_, labels in splits])
-    alarms = {
-        "`screen`": ours,
-        "Mahalanobis, matched": distance > limit_for(distance[~faulty], ours[~faulty].sum()),
+
+def _held_out_limit(normal: np.ndarray) -> float:
+    """The 99% quantile of Mahalanobis distance over three contiguous folds."""
+    folds = np.array_split(np.arange(len(normal)), 3)
+    distances = [mahalanobis(np.delete(normal, fold, axis=0))(normal[fold]) for fold in folds]
+    return np.quantile(np.concatenate(distances), 0.99)
+
+
+def _alarms(splits: list[Split], **options: Any) -> dict[str, np.ndarray]:
+    """Each method's alarms, with the splits end to end."""
+    found = []
+    for normal, unseen, faulty in splits:
+        ours = screening.screen(screening.fit(normal, **options), unseen)
+        pca = screening.screen_pca(screening.fit_pca(normal), unseen).alarm
+        distance = mahalanobis(normal)(unseen)
+        found.append(
+            (ours.alarm, ours.score, pca, distance, distance > _held_out_limit(normal), faulty)
+        )
+    alarm, score, pca, distance, far, faulty = map(np.concatenate, zip(*found, strict=True))
+    count = alarm[~faulty].sum()
+    return {
+        "`screen`": alarm,
+        "Mahalanobis, held-out limit": far,
         "PCA, held-out limits": pca,
-        "always alarm": np.ones_like(faulty),
+        "`screen`'s score, matched": score > limit_for(score[~faulty], count),
+        "Mahalanobis, matched": distance > limit_for(distance[~faulty], count),
     }
-    return [
-        {
-            "method": name,
-            "false alarms": 100 * alarm[~faulty].mean(),
-            "detection": 100 * alarm[faulty].mean(),
-            "F1": 2 * alarm[faulty].sum() / (alarm.sum() + faulty.sum()),
-        }
-        for name, alarm in alarms.items()
-    ]
+
+
+def _skab_splits(report: Report) -> dict[str, Split]:
+    splits = {}
+    for name, run in require("pandas").read_csv(report.data_file("skab.csv.gz")).groupby("run"):
+        normal, unseen = np.split(run.iloc[:, 2:10].to_numpy(), [SKAB_TRAINING_ROWS])
+        splits[name] = normal, unseen, run.anomaly.to_numpy(bool)[SKAB_TRAINING_ROWS:]
+    return splits
 
 
 def skab(report: Report) -> None:
     note = (
         f"Six of SKAB's 34 runs, each fitted to its first {SKAB_TRAINING_ROWS} rows with default "
-        "settings. The rig's temperatures go on drifting after those rows, and it does not return "
-        "to its old state after a fault. Rows are scored against the authors' labels."
+        "settings, and scored against the authors' labels. No method keeps to 1% here. The rig's "
+        "temperatures wander throughout, so `fit` widens their limits and warns. After a fault "
+        "the rig does not return to its old state, but those rows are labelled normal: they cause "
+        "nearly all the false alarms, and only a new fit would end them."
     )
     with report.table("SKAB water pump", note) as rows:
-        splits = []
-        for _, run in require("pandas").read_csv(report.data_file("skab.csv.gz")).groupby("run"):
-            normal, unseen = np.split(run.iloc[:, 2:10].to_numpy(), [SKAB_TRAINING_ROWS])
-            splits.append((normal, unseen, run.anomaly.to_numpy(bool)[SKAB_TRAINING_ROWS:]))
-        rows.extend(_compare(splits))
+        splits = list(_skab_splits(report).values())
+        faulty = np.concatenate([labels for *_, labels in splits])
+        before = np.concatenate([np.cumsum(labels) == 0 for *_, labels in splits])
+        alarms = _alarms(splits) | {"always alarm": np.ones_like(faulty)}
+        del alarms["`screen`'s score, matched"]
+        for name, alarm in alarms.items():
+            rows.append(
+                {
+                    "method": name,
+                    "false alarms": 100 * alarm[~faulty].mean(),
+                    "before the fault": 100 * alarm[before].mean(),
+                    "after it": 100 * alarm[~faulty & ~before].mean(),
+                    "detection": 100 * alarm[faulty].mean(),
+                    "F1": 2 * alarm[faulty].sum() / (alarm.sum() + faulty.sum()),
+                }
+            )
+
+    note = (
+        "Every SKAB fault is real, so no row should be repaired. Shares are of the faulty rows. "
+        "The valve faults show mostly in the temperatures, where wider limits cost detection."
+    )
+    with report.table("SKAB: verdicts", note) as rows:
+        for name, (normal, unseen, faulty) in _skab_splits(report).items():
+            result = jax.device_get(screening.screen(screening.fit(normal), unseen))
+            rows.append({"run": name, **_verdicts(result, faulty)})
+
+
+def _verdicts(result: screening.Result, rows: Any) -> dict[str, float]:
+    return {
+        "process event": 100 * np.mean(result.verdict[rows] == Verdict.PROCESS),
+        "sensor fault": 100 * np.mean(result.verdict[rows] == Verdict.SENSOR),
+        "rows repaired": 100 * result.replaced[rows].any(axis=1).mean(),
+    }
+
+
+def cracker(report: Report) -> None:
+    note = (
+        "A simulated catalytic cracker with 46 signals and a varying feed. Nothing was chosen with it "
+        "in view. The first half of its normal week is fitted, with default settings. The other run "
+        "has a real loss of heat transfer, whose start is not given."
+    )
+    with report.table("Catalytic cracker", note) as rows:
+        table = require("pandas").read_csv(report.data_file("fcc_sim.csv.gz"))
+        runs = sorted((run.iloc[:, 2:].to_numpy() for _, run in table.groupby("run")), key=len)
+        fitted, unseen = np.array_split(runs[1], 2)
+        model = screening.fit(fitted)
+        for name, run in (("normal, second half", unseen), ("loss of heat transfer", runs[0])):
+            result = jax.device_get(screening.screen(model, run))
+            rows.append({"run": name, "rows": len(run), **_verdicts(result, slice(None))})
 
 
 def metal_etch(report: Report) -> None:
@@ -57,7 +117,9 @@ def metal_etch(report: Report) -> None:
         "One row per wafer: the mean of 19 signals in each of the two etching steps. A quarter of "
         "the normal wafers is held out in turn, and screened with the faulty ones. Wafers that lack "
         "a step are left out. The 80 training wafers are shuffled, with `window=1`; `fit` warns that "
-        "they are few. The three experiments have different means, which can be removed first."
+        "they are few. The three experiments have different means, which can be removed first. "
+        "The matched rows have limits that were set on the test wafers, which no user can do. A "
+        "faulty wafer is 4.8 points of detection, so the gaps here are of one or two wafers."
     )
     with report.table("Metal etch", note) as rows:
         table = require("pandas").read_csv(report.data_file("metal_etch.csv.gz"))
@@ -72,15 +134,16 @@ def metal_etch(report: Report) -> None:
                 train = ~faulty & (np.cumsum(~faulty) % ETCH_FOLDS != fold)
                 values = means.to_numpy(copy=True)
                 for label in set(experiment) if centred else ():
-                    values[experiment == label] -= values[train & (experiment == label)].mean(
-                        axis=0
-                    )
+                    own = experiment == label
+                    values[own] -= values[train & own].mean(axis=0)
                 values = values[:, values[train].std(axis=0) > 0]
                 splits.append((values[train], values[~train], faulty[~train]))
-            wafers = f"{np.sum(~faulty)} normal, {faulty.sum()} faulty"
-            for row in _compare(splits, window=1)[:-1]:
-                del row["F1"]
-                rows.append({"wafers": wafers, "means removed": centred, **row})
+            labels = np.concatenate([split[2] for split in splits])
+            case = {"wafers": f"{np.sum(~faulty)} normal, {faulty.sum()} faulty"}
+            for name, alarm in _alarms(splits, window=1).items():
+                false, found = 100 * alarm[~labels].mean(), 100 * alarm[labels].mean()
+                rates = {"false alarms": false, "detection": found}
+                rows.append(case | {"means removed": centred, "method": name} | rates)
 
 
 def slow_channels(report: Report) -> None:

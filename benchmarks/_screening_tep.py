@@ -95,42 +95,60 @@ def detection(report: Report) -> None:
         for name, alarm in alarms.items():
             rows.append({"method": name} | {str(f): _delay(a) for f, a in alarm.items() if f})
 
+
+def verdicts(report: Report) -> None:
     note = (
-        "The share of alarmed faulty rows that are rightly called process events. In faults 4, 5, 7 "
-        "and 11 a controller cancels the disturbance, so little but a valve moves."
+        "Each cell gives the share of alarmed faulty rows that are rightly called process events, "
+        "and in brackets the share that are wrongly repaired. In faults 4, 5, 7 and 11 a controller "
+        "cancels the disturbance, so in the end little but a valve has moved. Unless the valves are "
+        "named, that verdict rests on other channels having shown the start: in fault 4, for a "
+        "single row. The faulty training runs played no part in choosing the rules."
     )
     with report.table("Tennessee Eastman: verdicts on real faults", note) as rows:
         normal, runs = read(report)
+        table = require("pandas").read_csv(report.data_file("tep_train.csv.gz"))
+        parts = {
+            "test": ({fault: run for fault, run in runs.items() if fault}, ONSET),
+            "training": ({f: run.iloc[:, 3:] for f, run in table.groupby("fault") if f}, 0),
+        }
         valves = [name for name in normal.columns if name.startswith("xmv")]
-        for name, manipulated in (("none", []), ("the 11 valves", valves)):
-            model, row = screening.fit(normal, manipulated=manipulated), {"manipulated": name}
-            for fault in filter(None, runs):
-                result = jax.device_get(screening.screen(model, runs[fault]))
-                verdicts = result.verdict[ONSET:][result.alarm[ONSET:]]
-                row[str(fault)] = 100 * np.mean(verdicts == Verdict.PROCESS)
-            rows.append(row)
+        for name, manipulated in (("none (default)", []), ("the 11 valves", valves)):
+            model = screening.fit(normal, manipulated=manipulated)
+            for part, (faulty_runs, onset) in parts.items():
+                shares = {str(f): _verdict(model, run, onset) for f, run in faulty_runs.items()}
+                rows.append({"manipulated": name, "runs": part} | shares)
+
+
+def _verdict(model: screening.Model, run: Any, onset: int) -> str:
+    result = jax.device_get(screening.screen(model, run))
+    alarmed = onset + np.flatnonzero(result.alarm[onset:])
+    right = np.mean(result.verdict[alarmed] == Verdict.PROCESS)
+    return f"{100 * right:.1f} ({100 * result.replaced[alarmed].any(axis=1).mean():.1f})"
 
 
 def sensor_faults(report: Report) -> None:
     note = (
         f"{len(FAULT_STARTS)} faults of alternating sign in each of the 52 channels of the normal "
-        f"test run, with default settings. All but spikes last {FAULT_ROWS} rows. Their size is 6 "
-        "standard deviations of the channel, or of the part that the others cannot predict, which "
-        "is 1% of that for some. A cell is located if it is flagged with the verdict SENSOR, and a "
-        "fault if any of its cells is. Many channels here have little redundancy, so their "
-        "verdicts are marked ambiguous. Errors are in the channel's standard deviations."
+        f"test run, with default settings. All but spikes last {FAULT_ROWS} rows. Sizes are in "
+        "standard deviations of the channel, or of the residual that the others cannot predict, "
+        "which is 1% of that for some. A drift reaches its size in its last row. A cell is located "
+        "if it is flagged with the verdict SENSOR, and a fault if any of its cells is. Over half of "
+        "the channels have little redundancy, so their verdicts are ambiguous, and their lasting "
+        "faults are repaired only with `repair_ambiguous=True`. Errors are RMS, in the channel's "
+        "standard deviations. Limits are wider than theory's, so 6 of the residual's often pass."
     )
     with report.table("Tennessee Eastman: injected sensor faults", note) as rows:
         normal, runs = read(report)
         model, scale = screening.fit(normal), normal.std().to_numpy()
         residual = scale * np.sqrt(1 - np.asarray(model.redundancy))
-        cases = [(kind, "channel", scale) for kind in get_args(FaultKind)]
-        for kind, unit, sigma in cases + [(k, "residual", residual) for k in ("spike", "bias")]:
-            found = [_one_channel(model, runs[0], kind, j, 6 * s) for j, s in enumerate(sigma)]
-            shares = {name: np.nanmean([one[name] for one in found]) for name in found[0]}
-            for name in ("error before", "error after"):
-                shares[name] = np.sqrt(shares[name])
-            rows.append({"fault": kind, "6 sd of": "" if kind == "stuck" else unit, **shares})
+        cases = [(kind, "6, channel", 6 * scale) for kind in get_args(FaultKind)]
+        cases += [("bias", "3, channel", 3 * scale)]
+        cases += [(kind, "6, residual", 6 * residual) for kind in ("spike", "bias")]
+        for kind, size, sizes in cases:
+            found = [_one_channel(model, runs[0], kind, *each) for each in enumerate(sizes)]
+            shares = {name: np.mean([one[name] for one in found]) for name in found[0]}
+            shares |= {name: np.sqrt(shares[name]) for name in shares if name.startswith("error")}
+            rows.append({"fault": kind, "size": "" if kind == "stuck" else size, **shares})
 
 
 def _one_channel(
@@ -154,9 +172,10 @@ def _one_channel(
         )
         for start in starts
     ]
-    before, after = (
+    bold = screening.screen(model, series, repair_ambiguous=True)
+    before, after, after_all = (
         np.mean((np.asarray(values) - truth)[during, channel] ** 2) / truth[:, channel].var()
-        for values in (series, result.repaired)
+        for values in (series, result.repaired, bold.repaired)
     )
     return {
         "cells located": 100 * located.mean(),
@@ -165,4 +184,5 @@ def _one_channel(
         "faults named": 100 * np.mean(named),
         "error before": before,
         "error after": after,
+        "error, ambiguous repaired too": after_all,
     }

@@ -4,6 +4,7 @@ The data sets are credited on the [accuracy page](screening.md). The occupancy d
 and Feldheim.
 """
 
+import dataclasses
 import functools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -56,8 +57,8 @@ def _large_task(task: str) -> dict[str, Any]:
         lambda: screening.fit_map(values),
         lambda: screening.screen_repeats(screening.fit_repeats(tests), tests).deleted,
     )
-    timing = measure(calls[LARGE_TASKS.index(task)], repeats=1)
-    return {"first call (s)": timing.cold, "warm (s)": timing.seconds, "peak (MB)": timing.peak_mb}
+    timing = measure(calls[LARGE_TASKS.index(task)], repeats=0)
+    return {"first call (s)": timing.cold, "peak (MB)": timing.peak_mb}
 
 
 def _map_data(report: Report) -> dict[str, np.ndarray]:
@@ -70,6 +71,11 @@ def _map_data(report: Report) -> dict[str, np.ndarray]:
         "Tennessee Eastman": (faults - faults.mean(axis=0)) / faults.std(axis=0),
         "occupancy": (room - room.mean(axis=0)) / room.std(axis=0),
     }
+
+
+def _time_minisom(values: np.ndarray, online: bool) -> Timing:
+    timing = measure(lambda: _minisom(values, online), repeats=0)
+    return dataclasses.replace(timing, warm=(timing.cold,))
 
 
 def _minisom(values: np.ndarray, online: bool) -> np.ndarray:
@@ -94,13 +100,15 @@ def _quality(weights: Any, values: np.ndarray) -> dict[str, float]:
 def maps(report: Report) -> None:
     note = (
         f"An 8 x 8 map, {EPOCHS} passes from the principal plane, with each library's defaults. "
-        "MiniSom measures both errors. Speed-ups are over its faster rule. It uses no BLAS in "
-        f"training, so it is timed once, warm. A batch holds {BATCH} final widths, and is timed per map."
+        "MiniSom measures both errors. Speed-ups are over its faster rule. It compiles nothing "
+        "and its loop over rows is in Python, so it is timed once. The speed-up is for warm calls: a "
+        f"first call on a small table loses. A batch holds {BATCH} final widths, and is timed per map."
     )
     with report.table("The self-organising map against MiniSom", note) as rows:
+        require("minisom")
         for name, values in _map_data(report).items():
             peers = {
-                f"MiniSom, {rule}": measure(functools.partial(_minisom, values, online), repeats=1)
+                f"MiniSom, {rule}": _time_minisom(values, online)
                 for rule, online in (("online", True), ("batch", False))
             }
             ours = {"`fit_map`": measure(lambda values=values: screening.fit_map(values).weights)}
@@ -130,7 +138,8 @@ def _transformed_maps(values: np.ndarray) -> dict[str, Timing]:
 def process(report: Report) -> None:
     note = (
         f"{CHANNELS} channels. No peer gives verdicts or repairs, so `screen` stands beside "
-        "scikit-learn's Mahalanobis distance, which is only its first step and takes no gaps. "
+        "scikit-learn's Mahalanobis distance, which is faster, but is only its first step and takes "
+        "no gaps. "
         "`screen_pca` stands beside the same two statistics from scikit-learn's PCA."
     )
     with report.table("Process screening", note) as rows:
@@ -146,12 +155,13 @@ def process(report: Report) -> None:
             ("`screen`", screen, distance, values[:1]),
             ("`screen`", screen, distance, values[:1000]),
             ("`screen`", screen, distance, values),
-            ("`screen`, 5% of cells missing", screen, None, gappy),
+            ("`screen`, 5% of cells missing", screen, None, gappy[:20_000]),
+            ("`screen` under `jit`", jax.jit(screen), distance, values[:1000]),
             (
-                "`screen`, 100 series under `jit` and `vmap`",
+                "`screen`, 20 series under `vmap`",
                 batch,
                 None,
-                values.reshape(100, 1000, -1),
+                values[:20_000].reshape(20, 1000, -1),
             ),
             ("`screen_pca`", screen_pca, statistics, values[:1000]),
             ("`screen_pca`", screen_pca, statistics, values),

@@ -58,11 +58,11 @@ def screening_chart(
     for ax in (top, *panels):
         _shade(ax, axis, event)
     for ax, column in zip(panels, columns, strict=True):
-        bad = faulty[:, column]
+        bad, new = faulty[:, column], np.asarray(result.replaced)[:, column]
         # Markers show a value that stands alone between two gaps.
         ax.plot(axis, values[:, column], ".-", color="0.2", linewidth=0.8, markersize=1)
         ax.plot(axis[bad], values[bad, column], ".", color=_SENSOR, ms=4, label="sensor fault")
-        ax.plot(axis[bad], repaired[bad, column], ".", color=_REPAIRED, ms=3, label="repaired")
+        ax.plot(axis[new], repaired[new, column], ".", color=_REPAIRED, ms=3, label="repaired")
         name = result.names[column] if result.names else f"channel {column}"
         ax.set_ylabel(str(name), parse_math=False, rotation=0, ha="right", va="center")
         _name_faults(ax, axis, [fault for fault in faults if fault.column == column])

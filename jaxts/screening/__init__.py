@@ -1,8 +1,8 @@
 """Outlier screening: telling measurement errors from real events."""
 
+from jaxts.screening._episodes import Kind
 from jaxts.screening._faults import Fault, as_gaps, faults
 from jaxts.screening._fit import Model, calibrate, fit
-from jaxts.screening._kinds import Kind
 from jaxts.screening._map import Map, Projection, fit_map, project
 from jaxts.screening._pca import PcaModel, PcaResult, fit_pca, screen_pca
 from jaxts.screening._repeats import Label, RepeatResult, screen_repeats

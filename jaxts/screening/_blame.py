@@ -17,6 +17,10 @@ from jaxts.screening._normal import Inspection, Normal, inspect, normal_score
 _CLOSE = 4
 # While a channel has a lasting fault, its cells are faulty from this score upwards.
 _LOWERED_LIMIT = 2.5
+# The other cells can vouch for a channel if they leave less of its variance than this.
+_UNEXPLAINED = 0.5
+# A reading this many standard deviations out, such as a sentinel, needs no witness.
+_IMPOSSIBLE = 1000
 
 
 class Sudden(NamedTuple):
@@ -26,7 +30,8 @@ class Sudden(NamedTuple):
         first: The inspection before any search.
         last: The inspection of the `visible` cells, which are those that the search left.
         severity: The larger of the row's and its cells' scores in `first`, over their limits.
-        event: Whether leaving cells out failed to make the row normal.
+        event: Whether leaving cells out failed to make the row normal, or took several cells that
+            the rest cannot check.
         contested: Whether another cell was about as much to blame as one that was left out.
     """
 
@@ -42,6 +47,7 @@ class Lasting(NamedTuple):
     """What the moving averages add. `suspect` marks at most one cell in a row."""
 
     suspect: Bool[Array, "rows channels"]
+    recent_score: Float[Array, "rows channels"]
     severity: Float[Array, " rows"]
     event: Bool[Array, " rows"]
     contested: Bool[Array, " rows"]
@@ -85,7 +91,16 @@ def blame_sudden(
     zeros, no = jnp.zeros_like(cells.values), jnp.zeros_like(cells.present)
     blank = Inspection(zeros, zeros, zeros, *[zeros[:, 0]] * 3)
     start = Sudden(blank, blank, visible, zeros[:, 0], no, no), cells.present
-    return jax.lax.scan(step, start, jnp.arange(max_faults + 1, dtype=jnp.int32))[0][0]
+    (found, _), _ = jax.lax.scan(step, start, jnp.arange(max_faults + 1, dtype=jnp.int32))
+    # One cause is likelier than two failures at once, unless other cells contradict them.
+    doubtful = visible & ~found.visible & unconfirmed(normal, cells, found.last)
+    return found._replace(event=found.event | (jnp.sum(doubtful, axis=1, dtype=jnp.int32) > 1))
+
+
+def unconfirmed(normal: Normal, cells: Cells, seen: Inspection) -> Bool[Array, "rows channels"]:
+    """The cells whose readings could be true, for all that the rest of their row can tell."""
+    unchecked = (seen.variance > _UNEXPLAINED) & (jnp.abs(cells.values) < _IMPOSSIBLE)
+    return unchecked | ~normal.varies[None]
 
 
 def blame_lasting(
@@ -106,13 +121,14 @@ def blame_lasting(
     # Each cell's part in the distance, which a blamed one no longer has.
     part = jnp.where(sudden.visible & calm, last.score**2 / limits.inflation - 1, 0)
     row = capped_row(normal_score(distance / limits.inflation, freedom), limits.row)
-    values = jnp.column_stack([row, capped_cell(score, limits.cell), part])
+    signed = jnp.clip(score, -limits.cell, limits.cell)
+    values = jnp.column_stack([row, capped_cell(score, limits.cell), signed, part])
     present = cells.present[:, None]
-    counted = jnp.column_stack([present, calm, jnp.broadcast_to(present, part.shape)])
+    counted = jnp.column_stack([present, calm, calm, jnp.broadcast_to(present, part.shape)])
     # Under this ceiling a channel is trusted again a third of a window after even a gross fault.
-    ceiling = jnp.pad(2 * limits.lasting_cell, (1, len(manipulated)), constant_values=jnp.inf)
+    ceiling = jnp.pad(2 * limits.lasting_cell, (1, 2 * len(manipulated)), constant_values=jnp.inf)
     averages, history = moving_averages(averages, values, counted, starts, limits.window, ceiling)
-    row, (cell, part) = history[:, 0], jnp.split(history[:, 1:], 2, axis=1)
+    row, (cell, signed, part) = history[:, 0], jnp.split(history[:, 1:], 3, axis=1)
 
     excess = cell / limits.lasting_cell[None]
     culprit, margin = _likeliest(part, excess > 1)
@@ -123,6 +139,7 @@ def blame_lasting(
     alone = jnp.sum(sudden.visible, axis=1, keepdims=True) < 2
     return averages, Lasting(
         suspect=suspect,
+        recent_score=signed,
         severity=jnp.maximum(rest, jnp.sum(excess, axis=1, where=suspect)),
         event=(rest > 1) | jnp.any(suspect & (manipulated[None] | alone), axis=1),
         contested=jnp.any(suspect, axis=1) & (margin * limits.window < _CLOSE),

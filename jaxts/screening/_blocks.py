@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxts._core import Values, compiled, compute_if, is_traced, pad_front, padded_length
+from jaxts._core import Values, compiled, compute_if, in_transform, pad_front, padded_length
 
 BLOCK = 1024
 _SHORT_BLOCK = 64
@@ -53,8 +53,7 @@ def stream(
     """
     length = len(rows[0])
     block = _SHORT_BLOCK if length <= _SHORT_BLOCK or rows[0].ndim > 2 else BLOCK
-    # Inside a user's `jit`, even a constant is traced.
-    if is_traced(fixed, state, rows, jax.device_put(np.int32(0))):
+    if in_transform(fixed, state, rows):
         return _traced(fixed, state, rows, step=step, block=block, static=tuple(static.items()))
     outputs, structure = [], None
     for start in range(0, max(length, 1), block):

@@ -16,6 +16,7 @@ from jaxts._core import (
     check_time_index,
     flag,
     narrow,
+    time_column,
     worst,
 )
 
@@ -37,12 +38,14 @@ class Table(NamedTuple):
     order: np.ndarray | None = None
 
 
-def column_names(data: Any) -> Names:
-    """The labels of a pandas or Polars frame. Those that are not whole numbers become text."""
+def column_names(data: Any, name: str) -> Names:
+    """The labels of a frame's variables. Those that are not whole numbers become text."""
     columns = getattr(data, "columns", None)
     if columns is None:
         return None
-    return tuple(int(c) if isinstance(c, numbers.Integral) else str(c) for c in columns)
+    times = time_column(data, name)
+    labels = (int(c) if isinstance(c, numbers.Integral) else str(c) for c in columns)
+    return tuple(label for label in labels if label != times)
 
 
 def training_table(data: Any, name: str) -> Table:
@@ -54,14 +57,14 @@ def training_table(data: Any, name: str) -> Table:
             f"{values.shape}. Rows are observations, and columns are variables."
         )
     check_resolution(values, name)
-    return Table(narrow(values, name), column_names(data))
+    return Table(narrow(values, name), column_names(data, name))
 
 
 def matched_table(data: Any, name: str, names: Names, like: Values) -> Table:
     """Rows for a model that has the columns `names`, and the vector `like` with one value each."""
     if like.ndim != 1:
         raise ValueError("`model` is a batch of models. Apply them with `jax.vmap`.")
-    given = column_names(data)
+    given = column_names(data, name)
     order = matching_order(given, names, name)
     values = as_matrix(data, name)
     if values.shape[1] != len(like):

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxts._core import Values, as_matrix, is_traced
 from jaxts.screening._columns import column_names, matching_order
-from jaxts.screening._kinds import Kind
+from jaxts.screening._episodes import Kind
 from jaxts.screening._screen import Result
 
 
@@ -53,17 +53,18 @@ def faults(result: Result) -> list[Fault]:
 
 
 def as_gaps(result: Result, series: Any) -> Values:
-    """A copy of `series` with NaN in the faulty cells, which every forecaster reads as missing.
+    """A copy of `series` with NaN in the `replaced` cells, which every forecaster reads as missing.
 
-    Real events stay in. The copy is an array with the columns and the precision of `series`.
+    Real events stay in, and so does whatever was too ambiguous to repair. The copy is an array with
+    the columns and the precision of `series`.
     """
-    values, faulty = as_matrix(series, "series"), result.sensor_fault
+    values, faulty = as_matrix(series, "series"), result.replaced
     if values.shape != faulty.shape:
         raise ValueError(
             f"`series` must be the one that was screened, of shape {faulty.shape}, "
             f"but has {values.shape}."
         )
     xp = jnp if is_traced(values, faulty) else np
-    order = matching_order(column_names(series), result.names, "series")
+    order = matching_order(column_names(series, "series"), result.names, "series")
     faulty = xp.asarray(faulty)
     return xp.where(faulty if order is None else faulty[:, np.argsort(order)], np.nan, values)

@@ -30,8 +30,11 @@ from jaxts.screening._limits import (
 )
 from jaxts.screening._normal import Normal
 from jaxts.screening._training import held_out, train
+from jaxts.screening._wandering import with_reserve, with_slack
 
 MAX_FALSE_ALARM = 0.5
+# With this much slack a channel's limits are over twice as wide as its own range would make them.
+_HALF_BLIND = 3
 
 
 @storable("screening.Model")
@@ -41,6 +44,7 @@ class Model(eqx.Module):
     Attributes:
         manipulated: The channels that are never blamed as sensors.
         ridge: What was added to the diagonal of the correlation matrix.
+        slack: What was added on top of that for each channel whose level wandered in training.
         set_aside: How many of each channel's training readings were wild, and read as gaps.
         names: The training frame's columns, or None.
     """
@@ -50,6 +54,7 @@ class Model(eqx.Module):
     limits: Limits
     manipulated: Bool[Array, " channels"]
     ridge: Float[Array, ""]
+    slack: Float[Array, " channels"]
     set_aside: Int[Array, " channels"]
     status: Int[Array, ""]
     names: Names = eqx.field(static=True, default=None)
@@ -75,7 +80,9 @@ def fit(
 
     Limits taken from the fitted rows themselves raise far too many alarms on a process that
     wanders. So each third of the rows is inspected by a Gaussian fitted to the other two, and the
-    limits come from that. The cost is O(rows channels²), times a few EM steps if there are gaps.
+    limits come from that. A channel whose level differs from third to third, in a way that the
+    others do not explain, is expected to wander further: it gets `slack`, which makes it less
+    sensitive. The cost is O(rows channels²), times a few EM steps if there are gaps.
 
     Args:
         normal_rows: Evenly spaced rows, (rows, channels), NaN where missing. A frame's column
@@ -83,8 +90,9 @@ def fit(
         false_alarm: The share of normal rows that may raise an alarm.
         window: How many rows are averaged to find small, lasting faults. Use 1 if the rows are
             not in time order.
-        manipulated: The names or positions of valves and set points. A disturbance that a
-            controller cancels moves only its valve, which would pass for a sensor fault.
+        manipulated: The names or positions of valves and set points. They are never blamed as
+            sensors. A disturbance that a controller cancels before any other channel shows it
+            moves only its valve, which would pass for a sensor fault.
         ridge: Added to the diagonal of the correlation matrix. By default the value from 1e-4
             upwards with the best held-out likelihood.
         sequence_id: A label per row, if the rows are several runs end to end.
@@ -136,22 +144,24 @@ def _fit(
     window: Array,
     ridge: Array | None,
 ) -> Model:
-    training = train(rows, ridge)
+    training, slack = with_slack(train(rows, ridge))
     evidence = held_out(training, training.without_fold, gather_evidence)
     run = run_limit(rows, starts)
     limits, doubt = fit_limits(evidence, training.present, starts, run, false_alarm, window)
     model = Model(
         channels=training.survey.channels,
         normal=training.normal,
-        limits=limits,
+        limits=with_reserve(limits, training.normal, slack),
         manipulated=manipulated,
         ridge=training.ridge,
+        slack=slack,
         set_aside=training.survey.set_aside,
         status=training.survey.status,
     )
     return judged(
         model,
         doubt,
+        flag(slack > _HALF_BLIND, Status.FEW_CALIBRATION_POINTS),
         range_status(false_alarm, high=MAX_FALSE_ALARM),
         range_status(window, low=1),
         jnp.int32(Status.OK) if ridge is None else range_status(ridge),
@@ -169,6 +179,7 @@ def _calibrate(model: Model, rows: Array, starts: Array, false_alarm: Array) -> 
     evidence, present = map_blocks(gather, rows)
     run = jnp.maximum(model.limits.run, run_limit(rows, starts))
     limits, doubt = fit_limits(evidence, present, starts, run, false_alarm, model.limits.window)
+    limits = with_reserve(limits, model.normal, model.slack)
     # A doubt about the old limits goes with them.
     status = jnp.where(model.status == np.int32(Status.FEW_CALIBRATION_POINTS), 0, model.status)
     return judged(

@@ -15,13 +15,12 @@ from jaxts.screening._memory import moving_averages, run_lengths
 from jaxts.screening._normal import Normal, inspect, normal_score
 from jaxts.screening._training import quantile
 
-# Rows and cells each have a sudden and a lasting alarm. The four share the false alarms.
-_ALARMS = 4
 _FEW_EFFECTIVE_ROWS = 20
 
 FEW_ROWS = (
     "Here they are alarm limits. These need at least 1 / `false_alarm` normal rows, over a run "
-    "in which the slow channels have been up and down many times."
+    "in which the slow channels have been up and down many times. `model.slack` shows any "
+    "channels whose limits were widened because they wandered."
 )
 
 
@@ -88,7 +87,8 @@ def fit_limits(
     Each is the largest of a quantile, a fit to two moments, and its value in theory. A short run
     seldom reaches the quantile, and real tails are heavier than theory's.
     """
-    rate, observed = false_alarm / _ALARMS, evidence.observed
+    # Rows and cells each have a sudden alarm, and with a window a lasting one. All share the rate.
+    rate, observed = jnp.where(window > 1, false_alarm / 4, false_alarm / 2), evidence.observed
     readings, spread, correlation = map_columns(_describe, evidence.score, observed)
     cell_rate = rate / jnp.maximum(jnp.sum(readings > 0, dtype=rate.dtype), 1)
 

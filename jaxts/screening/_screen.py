@@ -10,19 +10,17 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import as_count, compiled, has_failed, is_traced, report, storable, void_if_failed
-from jaxts.screening._blame import blame_lasting, blame_sudden
+from jaxts.screening._blame import blame_lasting, blame_sudden, unconfirmed
 from jaxts.screening._blocks import choose_rows, stream
 from jaxts.screening._channels import Channels
 from jaxts.screening._columns import Names, matched_table, query_status, sequence_starts
+from jaxts.screening._episodes import Episodes, Kind, Signs, follow_episodes, no_episodes
 from jaxts.screening._fit import Model, check_model
-from jaxts.screening._kinds import Episodes, Kind, name_faults, no_episodes
 from jaxts.screening._limits import FEW_ROWS, Limits
 from jaxts.screening._memory import run_lengths
 from jaxts.screening._normal import Normal
 
 MAX_FAULTS = 8
-# The other cells confirm a sensor fault if they leave less of its channel's variance than this.
-_UNEXPLAINED = 0.5
 _LONGEST_PATIENCE = 1000
 
 
@@ -61,7 +59,9 @@ class Result(eqx.Module):
         kind: The `Kind` of a faulty cell, from its fault so far. Most faults begin as spikes.
         onset: The first cell of each fault.
         cell_score: Each cell less what the rest of its row predicts, in standard deviations.
-        repaired: The series with that prediction in its faulty cells. Gaps stay gaps.
+        replaced: The faulty cells that were repaired. By default an ambiguous one is repaired only
+            while its fault is a spike.
+        repaired: The series with the rest of the row's prediction in those cells. Gaps stay gaps.
         state: Pass it to `screen` with the rows that follow.
         names: The columns' names, or None.
     """
@@ -75,6 +75,7 @@ class Result(eqx.Module):
     kind: Int[Array, "rows channels"]
     onset: Bool[Array, "rows channels"]
     cell_score: Float[Array, "rows channels"]
+    replaced: Bool[Array, "rows channels"]
     repaired: Float[Array, "rows channels"]
     state: State
     status: Int[Array, ""]
@@ -88,6 +89,7 @@ class _Setup(NamedTuple):
     normal: Normal
     limits: Limits
     manipulated: Bool[Array, " channels"]
+    repair_ambiguous: Any
     status: Any
 
 
@@ -96,6 +98,7 @@ def screen(
     series: Any,
     *,
     max_faults: int = 2,
+    repair_ambiguous: bool = False,
     state: State | None = None,
     sequence_id: Any = None,
 ) -> Result:
@@ -104,7 +107,8 @@ def screen(
     With precision O and g = O (x - mean), a row has the distance D = (x - mean)' g, and cell j the
     score z = g[j] / sqrt(O[j, j]). Without that cell the distance is D - z². An abnormal row that
     becomes normal when a few cells are left out has a sensor fault; any other shows a process
-    event. The same test on moving averages finds small, lasting faults.
+    event. The same test on moving averages finds small, lasting faults. A channel that goes astray
+    in an event stays part of that event until it is normal again.
 
     Each row's result depends on no later row, and `series` is never changed. The cost is
     O(rows channels²). Only rows with missing or suspect cells need a factorisation.
@@ -115,6 +119,8 @@ def screen(
             matched to the model's by name.
         max_faults: How many cells of one row may be blamed by their scores. With more, the row is
             a process event.
+        repair_ambiguous: Whether to repair lasting faults that the other cells cannot confirm. A
+            real change that only one channel sees looks the same, and would be overwritten.
         state: The `state` of the result for the preceding rows, to screen a stream in pieces.
         sequence_id: A label per row, if the rows are several runs end to end.
     """
@@ -123,7 +129,16 @@ def screen(
     starts = sequence_starts(series, "series", sequence_id, len(rows))
     max_faults = as_count(max_faults, "max_faults", maximum=MAX_FAULTS)
     status = query_status(model.status, rows)
-    setup = _Setup(model.channels, model.normal, model.limits, model.manipulated, status)
+    if not isinstance(repair_ambiguous, bool | np.bool_):
+        raise ValueError(f"`repair_ambiguous` must be True or False, but is {repair_ambiguous!r}.")
+    setup = _Setup(
+        model.channels,
+        model.normal,
+        model.limits,
+        model.manipulated,
+        np.bool_(repair_ambiguous),
+        status,
+    )
     state = _checked_state(state, rows.shape[1], rows.dtype)
     state, found = stream(_screen_block, setup, state, (rows, starts), max_faults=max_faults)
     if order is not None:
@@ -135,7 +150,7 @@ def screen(
 
 def _checked_state(state: Any, channels: int, dtype: Any) -> State:
     if state is None:
-        zeros: Any = np.zeros(2 * channels + 1, dtype)
+        zeros: Any = np.zeros(3 * channels + 1, dtype)
         counts = zeros[:channels].astype(np.int32)
         return State(zeros[:channels], counts, zeros, counts[0], no_episodes(channels, dtype))
     if not isinstance(state, State) or state.last.shape != (channels,):
@@ -155,7 +170,7 @@ def _reordered(values: Array, columns: np.ndarray) -> Array:
 def _screen_block(
     setup: _Setup, state: State, rows: Array, starts: Array, *, max_faults: int
 ) -> tuple[State, dict[str, Array]]:
-    channels, normal, limits, manipulated, status = setup
+    channels, normal, limits, manipulated, repair_ambiguous, status = setup
     cells = channels.read(rows)
     (last, run), runs = run_lengths(state.last, state.run, rows, starts)
     stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
@@ -165,33 +180,46 @@ def _screen_block(
     averages, lasting = blame_lasting(limits, manipulated, state.averages, cells, sudden, starts)
 
     present = cells.present & ~has_failed(status)
-    event = present & (sudden.event | lasting.event)
-    faulty = (cells.observed & ~sudden.visible | lasting.suspect) & (present & ~event)[:, None]
+    seen = choose_rows(sudden.event, sudden.first, sudden.last)
+    cell_score = seen.score / limits.spread[None]
+    standing_out = cells.observed & (jnp.abs(cell_score) > limits.cell)
+    blamed = cells.observed & ~sudden.visible | lasting.suspect
+    # A new sequence moves the clock on so far that every episode is over.
+    patience = jnp.minimum(limits.window, _LONGEST_PATIENCE).astype(jnp.int32)
+    ticks = present.astype(jnp.int32) + jnp.where(starts, patience, 0)
+    signs = Signs(
+        abnormal=choose_rows(sudden.event, standing_out, blamed) & present[:, None],
+        stuck=stuck,
+        error=cell_score,
+        recent_error=lasting.recent_score,
+        sudden_event=sudden.event,
+        event=present & (sudden.event | lasting.event),
+        clock=state.clock + jnp.cumsum(ticks, dtype=jnp.int32),
+    )
+    episodes, (event, kind, onset) = follow_episodes(state.episodes, signs, patience)
+
+    faulty = kind != np.int8(Kind.NONE)
     sensor = jnp.any(faulty, axis=1)
     verdict = jnp.where(sensor, np.int8(Verdict.SENSOR), np.int8(Verdict.NORMAL))
     verdict = jnp.where(event, np.int8(Verdict.PROCESS), verdict)
-    seen = choose_rows(event, sudden.first, sudden.last)
-    cell_score = seen.score / limits.spread[None]
-    unconfirmed = faulty & ~stuck & ((seen.variance > _UNEXPLAINED) | ~channels.varies[None])
-
-    # A new sequence moves the clock on so far that every fault is over.
-    patience = jnp.minimum(limits.window, _LONGEST_PATIENCE).astype(jnp.int32)
-    ticks = present.astype(jnp.int32) + jnp.where(starts, patience, 0)
-    clock = state.clock + jnp.cumsum(ticks, dtype=jnp.int32)
-    episodes, (kind, onset) = name_faults(state.episodes, faulty, cell_score, clock, patience)
+    contested = (sudden.contested | lasting.contested)[:, None]
+    doubtful = faulty & ~stuck & (unconfirmed(normal, cells, seen) | contested)
+    # Overwriting a real change does more harm than leaving a fault that has been flagged.
+    replaced = faulty & (~doubtful | (kind == np.int8(Kind.SPIKE)) | repair_ambiguous)
 
     overdue = runs.astype(rows.dtype) / limits.run.astype(rows.dtype)[None]
     overdue = jnp.max(overdue, axis=1, where=stuck, initial=0)
     found = {
         "alarm": sensor | event,
         "verdict": jnp.where(present, verdict, np.int8(Verdict.UNOBSERVED)),
-        "ambiguous": sensor & (jnp.any(unconfirmed, axis=1) | sudden.contested | lasting.contested),
+        "ambiguous": jnp.any(doubtful, axis=1),
         "score": jnp.maximum(jnp.maximum(sudden.severity, lasting.severity), overdue),
         "distance": sudden.first.distance,
         "sensor_fault": faulty,
-        "kind": jnp.where(faulty & stuck, np.int8(Kind.STUCK), kind),
+        "kind": kind,
         "onset": onset,
         "cell_score": jnp.where(cells.observed, cell_score, jnp.nan),
-        "repaired": jnp.where(faulty, channels.scaling.restore(seen.expected), rows),
+        "replaced": replaced,
+        "repaired": jnp.where(replaced, channels.scaling.restore(seen.expected), rows),
     }
-    return State(last, run, averages, clock[-1], episodes), void_if_failed(found, status)
+    return State(last, run, averages, signs.clock[-1], episodes), void_if_failed(found, status)

@@ -1,7 +1,6 @@
 """Estimating the Gaussian of normal rows, and inspecting each row with one that never saw it."""
 
 from collections.abc import Callable
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -9,9 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import (
-    compute_if,
-)
+from jaxts._core import compute_if
 from jaxts.screening._blocks import choose_rows, map_blocks, scan_blocks
 from jaxts.screening._channels import Survey, survey
 from jaxts.screening._normal import Normal, inspect
@@ -36,6 +33,11 @@ class Moments(NamedTuple):
     def others(self) -> "Moments":
         """For each fold, the sum over the other folds."""
         return jax.tree.map(lambda a: jnp.sum(a, axis=0, keepdims=True) - a, self)
+
+    def scatter_about(self, mean: Float[Array, " channels"]) -> Array:
+        """The sum of the outer products of the rows less `mean`."""
+        cross = jnp.outer(self.first, mean)
+        return self.second - cross - cross.T + self.count * jnp.outer(mean, mean)
 
     def mean_and_covariance(self) -> tuple[Array, Array]:
         count = jnp.maximum(self.count, 1)
@@ -68,13 +70,18 @@ def train(rows: Float[Array, "rows channels"], ridge: Array | None = None) -> Tr
     fold = jnp.where(present, FOLDS * (rank - 1) // jnp.maximum(rank[-1], 1), -1)
     moments = _expected_moments(rows, found, fold)
     ridge = _best_ridge(jax.lax.stop_gradient(moments)) if ridge is None else ridge
+    return Training(
+        rows, found, fold, moments, ridge, *fit_normals(moments, ridge, found.channels.varies)
+    )
 
+
+def fit_normals(moments: Moments, ridge: Array, varies: Array) -> tuple[Normal, Normal]:
+    """The Gaussian of all folds, and one without each. `ridge` may differ between channels."""
     stacked = jax.tree.map(
         lambda whole, part: jnp.concatenate([whole[None], part]), moments.total(), moments.others()
     )
-    normals = jax.vmap(_normal, (0, None, None))(stacked, ridge, found.channels.varies)
-    normal, without_fold = (jax.tree.map(itemgetter(i), normals) for i in (0, slice(1, None)))
-    return Training(rows, found, fold, moments, ridge, normal, without_fold)
+    normals = jax.vmap(_normal, (0, None, None))(stacked, ridge, varies)
+    return jax.tree.map(lambda a: a[0], normals), jax.tree.map(lambda a: a[1:], normals)
 
 
 def held_out(training: Training, models: Any, measure: Callable) -> Any:
@@ -114,7 +121,8 @@ def least_ridge(channels: int) -> float:
 def _normal(moments: Moments, ridge: Array | float, varies: Array) -> Normal:
     mean, covariance = moments.mean_and_covariance()
     identity = jnp.eye(len(mean), dtype=mean.dtype)
-    precision = cho_solve((jnp.linalg.cholesky(covariance + ridge * identity), True), identity)
+    widened = covariance + jnp.diag(ridge * jnp.ones_like(mean))
+    precision = cho_solve((jnp.linalg.cholesky(widened), True), identity)
     return Normal(mean, (precision + precision.T) / 2, varies)
 
 
@@ -154,8 +162,7 @@ def _best_ridge(moments: Moments) -> Float[Array, ""]:
     def loss(fitted: Moments, own: Moments) -> Float[Array, " ridges"]:
         mean, covariance = fitted.mean_and_covariance()
         variances, axes = jnp.linalg.eigh(covariance)
-        scatter = own.second + jnp.outer(own.count * mean - 2 * own.first, mean)
-        squares = jnp.sum(axes * (scatter @ axes), axis=0)
+        squares = jnp.sum(axes * (own.scatter_about(mean) @ axes), axis=0)
         widened = jnp.maximum(variances, 0)[None] + ridges[:, None]
         return jnp.sum(own.count * jnp.log(widened) + squares[None] / widened, axis=1)
 

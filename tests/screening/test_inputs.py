@@ -43,6 +43,22 @@ def test_columns_are_matched_by_name(frame, tmp_path):
     assert [10, 9] in figure.axes[3].lines[1].get_xydata().tolist()
 
 
+def test_a_polars_time_column_is_the_index_and_not_a_channel():
+    def timed(values):
+        frame = pl.DataFrame(values, NAMES, orient="row")
+        return frame.insert_column(0, pl.Series("day", np.arange(len(values)).astype("M8[D]")))
+
+    model, values = screening.fit(timed(NORMAL), manipulated="t5"), plant(100, 2)
+    assert model.names == tuple(NAMES)
+    assert np.flatnonzero(model.manipulated).tolist() == [5]
+    values[10, 2] = 9
+    result = screen(timed(values), model)
+    assert "t2" in [fault.channel for fault in screening.faults(result) if fault.start == 10]
+    assert np.isnan(screening.as_gaps(result, timed(values))[10, 2])
+    with pytest.raises(ValueError, match="not sorted"):
+        screen(timed(values).reverse(), model)
+
+
 def test_numbers_that_label_columns_are_not_read_as_positions():
     frame = pd.DataFrame(NORMAL, columns=range(1, CHANNELS + 1))
     assert list(np.flatnonzero(screening.fit(frame, manipulated=[1]).manipulated)) == [0]
@@ -96,6 +112,32 @@ def test_awkward_columns_raise_no_alarms_and_their_faults_are_found():
     assert np.mean(pca.alarm) < 0.04
 
 
+def test_a_lasting_change_that_nothing_can_confirm_is_flagged_but_kept():
+    model, series = screening.fit(awkward(1000, 1)), awkward(1000, 2)
+    series[100:200, 4] += 10
+    series[400:450, 4] = -9999
+    result = screen(series, model)
+    assert result.sensor_fault[100:200, 4].mean() > 0.95
+    assert result.ambiguous[100:200].mean() > 0.95
+    np.testing.assert_array_equal(result.repaired[102:200, 4], np.float32(series[102:200, 4]))
+    gaps = np.isnan(screening.as_gaps(result, series)[:, 4])
+    assert not gaps[102:200].any()
+    assert gaps[400:450].mean() > 0.95
+    assert screen(series, model, repair_ambiguous=True).replaced[100:200, 4].mean() > 0.95
+
+
+def test_twin_sensors_that_move_together_show_an_event():
+    def twins(rows, seed):
+        values = awkward(rows, seed)
+        values[:, 6] = values[:, 4] + 0.5 * np.random.default_rng(seed + 7).normal(size=rows)
+        return values
+
+    series = twins(1000, 2)
+    series[100:150, [4, 6]] += 30
+    result = screen(series, screening.fit(twins(1000, 1)))
+    assert (result.verdict[100:150] == Verdict.PROCESS).all()
+
+
 def test_two_sensors_that_only_contradict_each_other_are_ambiguous():
     series = awkward(1000, 2)
     series[::50, 1] += 0.1
@@ -147,6 +189,7 @@ def test_rows_without_values_get_no_verdict():
         (lambda: screening.fit(NORMAL, manipulated=[True, False]), "no column"),
         (lambda: screening.screen(fitted(), NORMAL[0]), r"shape \(1, 12\)"),
         (lambda: screening.screen(fitted(), NORMAL, state=fitted()), "`state`"),
+        (lambda: screen(NORMAL, repair_ambiguous="no"), "True or False"),
         (lambda: screening.screen(NORMAL, fitted()), "`model` must come from"),
         (lambda: screening.as_gaps(screen(NORMAL), NORMAL[1:]), "was screened"),
         (lambda: screening.fit_pca(NORMAL, 13), "`components`"),

@@ -108,6 +108,39 @@ def test_events_that_the_sensors_agree_on_are_not_repaired():
     assert result.alarm[175:300].sum() < 5
 
 
+def test_a_channel_that_goes_astray_in_an_event_stays_part_of_it():
+    series = plant(600, 7)
+    series[100:103] += 12 * MIX[0] + np.resize([3, -3], CHANNELS)
+    series[100:300, 5] += 5
+    series[400:500, 5] += 5
+    result = screen(series)
+    assert (result.verdict[100:300] == Verdict.PROCESS).all()
+    assert not result.replaced[100:300].any()
+    assert result.replaced[400:500, 5].mean() > 0.95
+    assert [f.start for f in screening.faults(result) if f.column == 5 and f.cells > 5] == [400]
+
+
+def test_a_sensor_fault_outlives_a_later_event():
+    series = plant(600, 7)
+    series[100:300, 5] += 5
+    series[200:210] += 12 * MIX[0]
+    result = screen(series)
+    assert (result.verdict[200:210] == Verdict.PROCESS).all()
+    assert result.replaced[240:300, 5].mean() > 0.95
+
+
+def test_a_drift_that_only_just_passes_the_limit_is_told_from_a_small_bias():
+    def share_named_drift(shape):
+        series = plant(4000, 11)
+        series[:, 2] += np.resize(np.pad(shape, 30), len(series))
+        found = [f for f in screening.faults(screen(series)) if f.column == 2 and f.cells > 2]
+        assert len(found) > 30
+        return np.mean([fault.kind == Kind.DRIFT for fault in found])
+
+    assert share_named_drift(np.linspace(0, 1.5, 40)) > 0.7
+    assert share_named_drift(np.full(40, 0.9)) < 0.15
+
+
 def test_a_manipulated_variable_is_never_blamed():
     series = plant(600, 7)
     series[100:150, 5] += 5
@@ -130,6 +163,8 @@ def test_more_faults_than_allowed_are_an_event():
 def faulty_run():
     series = plant(1500, 9)
     series[1000:1100, 1] += np.linspace(0, 5, 100)
+    series[190:193] += np.resize([5, -5], CHANNELS)
+    series[190:240, 4] += 5
     series[180:260, 6] = series[180, 6]
     series[np.random.default_rng(0).random(series.shape) < 0.05] = np.nan
     return series
@@ -143,7 +178,7 @@ def test_a_stream_in_pieces_equals_one_pass(tmp_path):
         jaxts.save(tmp_path / "result.jaxts", pieces[-1])
         state = jaxts.load(tmp_path / "result.jaxts").state
     assert {Kind.STUCK, Kind.DRIFT} <= set(whole.kind.ravel())
-    for field in ("verdict", "kind", "onset", "ambiguous", "score", "repaired"):
+    for field in ("verdict", "kind", "onset", "ambiguous", "replaced", "score", "repaired"):
         joined = np.concatenate([getattr(piece, field) for piece in pieces])
         np.testing.assert_allclose(joined, getattr(whole, field), atol=1e-4)
 
@@ -162,6 +197,23 @@ def test_a_separate_run_sets_the_limits():
     noisier = 1.3 * plant(3000, 10)
     model = screening.calibrate(fitted(), noisier[:1000])
     assert screen(noisier[1000:], model).alarm.mean() < 0.015 < 0.2 < screen(noisier).alarm.mean()
+
+
+def test_a_channel_that_keeps_warming_up_gets_slack_and_the_others_do_not():
+    run = plant(2000, 12)
+    run[:, 0] = np.linspace(0, 10, 2000) + 0.3 * np.random.default_rng(0).normal(size=2000)
+    run[1500, :2] += 0, 3
+    run[1700, 0] += 50
+    with pytest.warns(jaxts.StatusWarning, match="slack"):
+        model = screening.fit(run[:1000])
+        result = screen(run[1000:], model)
+    assert np.flatnonzero(model.slack).tolist() == [0]
+    assert result.alarm.mean() < 0.02
+    assert result.sensor_fault[[500, 700], [1, 0]].all()
+
+
+def test_a_slow_driver_that_all_sensors_follow_gets_no_slack():
+    assert not np.any(screening.fit(NORMAL + np.linspace(0, 8, 1000)[:, None] * MIX[:1]).slack)
 
 
 def test_a_run_too_short_for_its_wandering_warns():
