@@ -98,9 +98,9 @@ def _verdicts(result: screening.Result, rows: Any) -> dict[str, float]:
 
 def cracker(report: Report) -> None:
     note = (
-        "A simulated catalytic cracker with 46 signals and a varying feed. Nothing was chosen with it "
-        "in view. The first half of its normal week is fitted, with default settings. The other run "
-        "has a real loss of heat transfer, whose start is not given."
+        "A simulated catalytic cracker with 46 signals and a varying feed. Nothing was chosen "
+        "with it in view. The first half of its normal week is fitted, with default settings. The "
+        "other run has a real loss of heat transfer, whose start is not given."
     )
     with report.table("Catalytic cracker", note) as rows:
         table = require("pandas").read_csv(report.data_file("fcc_sim.csv.gz"))
@@ -115,11 +115,12 @@ def cracker(report: Report) -> None:
 def metal_etch(report: Report) -> None:
     note = (
         "One row per wafer: the mean of 19 signals in each of the two etching steps. A quarter of "
-        "the normal wafers is held out in turn, and screened with the faulty ones. Wafers that lack "
-        "a step are left out. The 80 training wafers are shuffled, with `window=1`; `fit` warns that "
-        "they are few. The three experiments have different means, which can be removed first. "
-        "The matched rows have limits that were set on the test wafers, which no user can do. A "
-        "faulty wafer is 4.8 points of detection, so the gaps here are of one or two wafers."
+        "the normal wafers is held out in turn, and screened with the faulty ones. Wafers that "
+        "lack a step are left out. The 80 training wafers are shuffled, with `window=1`; `fit` "
+        "warns that they are few. The three experiments have different means, which can be "
+        "removed first. The matched rows have limits that were set on the test wafers, which no "
+        "user can do. A faulty wafer is 4.8 points of detection, so the gaps here are of one or "
+        "two wafers."
     )
     with report.table("Metal etch", note) as rows:
         table = require("pandas").read_csv(report.data_file("metal_etch.csv.gz"))
@@ -167,8 +168,8 @@ def slow_channels(report: Report) -> None:
 
 def awkward_records(report: Report) -> None:
     note = (
-        "Each record is fitted and screened as it is. The EEG has four rows with huge spikes in many "
-        "channels at once, and the ozone record has gaps in 687 rows."
+        "Each record is fitted and screened as it is. The EEG has four rows with huge spikes in "
+        "many channels at once, and the ozone record has gaps in 687 rows."
     )
     with report.table("Awkward records", note) as rows:
         for name, columns, spikes in [

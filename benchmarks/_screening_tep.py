@@ -77,10 +77,10 @@ def _alarms(normal: Any, runs: dict[int, np.ndarray]) -> dict[str, dict[int, np.
 def detection(report: Report) -> None:
     note = (
         "Fitted to the 500 normal training rows. False alarms are counted on 2,240 unseen normal "
-        "rows: the normal test run, and each fault run before its fault. Detection is the share of "
-        "the 800 faulty rows, for the 8 of the 21 faults that the data folder has; these leave out "
-        "the hardest. A matched rival's limit is set on those normal rows so that it raises as many "
-        f"false alarms as `screen`. PCA keeps {COMPONENTS} components."
+        "rows: the normal test run, and each fault run before its fault. Detection is the share "
+        "of the 800 faulty rows, for the 8 of the 21 faults that the data folder has; these leave "
+        "out the hardest. A matched rival's limit is set on those normal rows so that it raises "
+        f"as many false alarms as `screen`. PCA keeps {COMPONENTS} components."
     )
     alarms = {}
     with report.table("Tennessee Eastman: detection by fault", note) as rows:
@@ -99,10 +99,11 @@ def detection(report: Report) -> None:
 def verdicts(report: Report) -> None:
     note = (
         "Each cell gives the share of alarmed faulty rows that are rightly called process events, "
-        "and in brackets the share that are wrongly repaired. In faults 4, 5, 7 and 11 a controller "
-        "cancels the disturbance, so in the end little but a valve has moved. Unless the valves are "
-        "named, that verdict rests on other channels having shown the start: in fault 4, for a "
-        "single row. The faulty training runs played no part in choosing the rules."
+        "and in brackets the share that are wrongly repaired. In faults 4, 5, 7 and 11 a "
+        "controller cancels the disturbance, so in the end little but a valve has moved. Unless "
+        "the valves are named, that verdict rests on other channels having shown the start: in "
+        "fault 4, for a single row. The faulty training runs played no part in choosing the "
+        "rules."
     )
     with report.table("Tennessee Eastman: verdicts on real faults", note) as rows:
         normal, runs = read(report)
@@ -131,11 +132,12 @@ def sensor_faults(report: Report) -> None:
         f"{len(FAULT_STARTS)} faults of alternating sign in each of the 52 channels of the normal "
         f"test run, with default settings. All but spikes last {FAULT_ROWS} rows. Sizes are in "
         "standard deviations of the channel, or of the residual that the others cannot predict, "
-        "which is 1% of that for some. A drift reaches its size in its last row. A cell is located "
-        "if it is flagged with the verdict SENSOR, and a fault if any of its cells is. Over half of "
-        "the channels have little redundancy, so their verdicts are ambiguous, and their lasting "
-        "faults are repaired only with `repair_ambiguous=True`. Errors are RMS, in the channel's "
-        "standard deviations. Limits are wider than theory's, so 6 of the residual's often pass."
+        "which is 1% of that for some. A drift reaches its size in its last row. A cell is "
+        "located if it is flagged with the verdict SENSOR, and a fault if any of its cells is. "
+        "Over half of the channels have little redundancy, so their verdicts are ambiguous, and "
+        "their lasting faults are repaired only with `repair_ambiguous=True`. Errors are RMS, in "
+        "the channel's standard deviations. Limits are wider than theory's, so 6 of the "
+        "residual's often pass."
     )
     with report.table("Tennessee Eastman: injected sensor faults", note) as rows:
         normal, runs = read(report)

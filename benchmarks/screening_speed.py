@@ -38,8 +38,9 @@ def plant(rows: int) -> np.ndarray:
 
 def million_rows(report: Report) -> None:
     note = (
-        f"A million float64 rows of {CHANNELS} channels, which take 416 MB themselves. Each task has "
-        "a new process, and the peak is all of its memory. Repeated tests come ten to a subject."
+        f"A million float64 rows of {CHANNELS} channels, which take 416 MB themselves. Each task "
+        "has a new process, and the peak is all of its memory. Repeated tests come ten to a "
+        "subject."
     )
     with report.table("A million rows", note) as rows:
         for task in LARGE_TASKS:
@@ -101,8 +102,9 @@ def maps(report: Report) -> None:
     note = (
         f"An 8 x 8 map, {EPOCHS} passes from the principal plane, with each library's defaults. "
         "MiniSom measures both errors. Speed-ups are over its faster rule. It compiles nothing "
-        "and its loop over rows is in Python, so it is timed once. The speed-up is for warm calls: a "
-        f"first call on a small table loses. A batch holds {BATCH} final widths, and is timed per map."
+        "and its loop over rows is in Python, so it is timed once. The speed-up is for warm "
+        f"calls: a first call on a small table loses. A batch holds {BATCH} final widths, and is "
+        "timed per map."
     )
     with report.table("The self-organising map against MiniSom", note) as rows:
         require("minisom")
@@ -138,9 +140,9 @@ def _transformed_maps(values: np.ndarray) -> dict[str, Timing]:
 def process(report: Report) -> None:
     note = (
         f"{CHANNELS} channels. No peer gives verdicts or repairs, so `screen` stands beside "
-        "scikit-learn's Mahalanobis distance, which is faster, but is only its first step and takes "
-        "no gaps. "
-        "`screen_pca` stands beside the same two statistics from scikit-learn's PCA."
+        "scikit-learn's Mahalanobis distance, which is faster, but is only its first step and "
+        "takes no gaps. `screen_pca` stands beside the same two statistics from scikit-learn's "
+        "PCA."
     )
     with report.table("Process screening", note) as rows:
         normal, values = np.split(plant(101_000), [1000])

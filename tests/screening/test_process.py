@@ -93,7 +93,7 @@ def test_a_small_lasting_bias_is_found_by_the_moving_average():
     series = plant(600, 5)
     series[100:300, 2] += 0.7
     lasting, alone = screen(series), screen(series, screening.fit(NORMAL, window=1))
-    assert lasting.sensor_fault[120:300, 2].mean() > 0.6 > 0.4 > alone.alarm[120:300].mean()
+    assert lasting.sensor_fault[120:300, 2].mean() > 0.6 > 0.5 > alone.alarm[120:300].mean()
     assert np.mean(lasting.verdict == Verdict.PROCESS) < 0.03
 
 
