@@ -98,9 +98,10 @@ def _verdicts(result: screening.Result, rows: Any) -> dict[str, float]:
 
 def cracker(report: Report) -> None:
     note = (
-        "A simulated catalytic cracker with 46 signals and a varying feed. Nothing was chosen "
-        "with it in view. The first half of its normal week is fitted, with default settings. The "
-        "other run has a real loss of heat transfer, whose start is not given."
+        "A simulated catalytic cracker with 46 signals and a varying feed. The first half of its "
+        "normal week is fitted, with default settings. The other run has a real loss of heat "
+        "transfer, whose start is not given. Two signals show it. Until the second does, the "
+        "first is taken for a drifting sensor and wrongly repaired."
     )
     with report.table("Catalytic cracker", note) as rows:
         table = require("pandas").read_csv(report.data_file("fcc_sim.csv.gz"))
@@ -117,10 +118,10 @@ def metal_etch(report: Report) -> None:
         "One row per wafer: the mean of 19 signals in each of the two etching steps. A quarter of "
         "the normal wafers is held out in turn, and screened with the faulty ones. Wafers that "
         "lack a step are left out. The 80 training wafers are shuffled, with `window=1`; `fit` "
-        "warns that they are few. The three experiments have different means, which can be "
-        "removed first. The matched rows have limits that were set on the test wafers, which no "
-        "user can do. A faulty wafer is 4.8 points of detection, so the gaps here are of one or "
-        "two wafers."
+        "warns that they are few. The three experiments have different means, which can be removed "
+        "first. Matched limits are set on the test wafers, which no user can do. With the means "
+        "left in, plain Mahalanobis distance ranks the wafers better than `screen` does, by about "
+        "one faulty wafer, which is 4.8 points."
     )
     with report.table("Metal etch", note) as rows:
         table = require("pandas").read_csv(report.data_file("metal_etch.csv.gz"))

@@ -3,10 +3,10 @@
 The Tennessee Eastman runs are the simulated ones of the Braatz group (University of Illinois). SKAB
 is by Katser and Kozitsin, the metal etch data by Wise, Gallagher, Butler, White and Barna, and the
 Halifax retest fields by Artes, O'Leary, Nicolela, Chauhan and Crabb. The cracker is from ML-PSE.
-The rules and defaults were chosen with the Tennessee Eastman test runs, SKAB, the etch data,
-Halifax and the slow simulated plants in view, so those are not an untouched test of them. Every
-model and limit is fitted to the training rows alone, except where it is called matched. Rates are
-in per cent.
+The rules and defaults were chosen with the Tennessee Eastman test runs, SKAB, the etch data, the
+cracker, Halifax and the slow simulated plants in view, so those are not an untouched test of them.
+Every model and limit is fitted to the training rows alone, except where it is called matched. Rates
+are in per cent.
 """
 
 import warnings

@@ -99,8 +99,12 @@ def blame_sudden(
 
 def unconfirmed(normal: Normal, cells: Cells, seen: Inspection) -> Bool[Array, "rows channels"]:
     """The cells whose readings could be true, for all that the rest of their row can tell."""
-    unchecked = (seen.variance > _UNEXPLAINED) & (jnp.abs(cells.values) < _IMPOSSIBLE)
+    unchecked = (seen.variance > _UNEXPLAINED) & ~impossible(normal, cells)
     return unchecked | ~normal.varies[None]
+
+
+def impossible(normal: Normal, cells: Cells) -> Bool[Array, "rows channels"]:
+    return (jnp.abs(cells.values) > _IMPOSSIBLE) & normal.varies[None]
 
 
 def blame_lasting(

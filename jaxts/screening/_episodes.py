@@ -41,13 +41,14 @@ class Episodes(eqx.Module):
 
     Attributes:
         latest: The time of its last cell.
+        real: Whether it began in a process event, or has shared a cause with another channel's.
         reported: Whether any of its cells was called a sensor fault.
         lead_in: The moving average of the channel's errors when it began.
         events: How many of its `count` cells were in process events.
     """
 
     latest: Int[Array, " channels"]
-    began_in_event: Bool[Array, " channels"]
+    real: Bool[Array, " channels"]
     reported: Bool[Array, " channels"]
     lead_in: Float[Array, " channels"]
     count: Float[Array, " channels"]
@@ -71,6 +72,7 @@ class Signs(NamedTuple):
 
     Attributes:
         abnormal: The cells that are blamed, or that stand out in a sudden event.
+        evident: The cells that are wrong whatever the process does: stuck, or impossibly far out.
         error: Each cell's score.
         recent_error: Its moving average.
         event: Whether the row is a process event, sudden or lasting.
@@ -79,6 +81,7 @@ class Signs(NamedTuple):
 
     abnormal: Bool[Array, "*rows channels"]
     stuck: Bool[Array, "*rows channels"]
+    evident: Bool[Array, "*rows channels"]
     error: Float[Array, "*rows channels"]
     recent_error: Float[Array, "*rows channels"]
     sudden_event: Bool[Array, "*rows"]
@@ -107,12 +110,13 @@ def follow_episodes(
         over = (before.count == 0) | (row.clock - before.latest > patience)
         old = choose(over, jax.tree.map(jnp.zeros_like, before), before)
         new = _extended(old, row)
-        real = new.began_in_event | (new.events > _EVENT_SHARE * new.count)
-        event = row.event | jnp.any(row.abnormal & real & ~row.stuck)
-        faulty = row.abnormal & ~event
         kind = jnp.where(row.stuck, np.int8(Kind.STUCK), _kind(new))
+        suspect = row.abnormal & ~row.evident
+        real = new.real | _common_cause(suspect & ~row.sudden_event, kind, new.age, patience)
+        event = row.event | jnp.any(suspect & (real | (new.events > _EVENT_SHARE * new.count)))
+        faulty = row.abnormal & ~event
         found = Findings(event, jnp.where(faulty, kind, np.int8(Kind.NONE)), faulty & ~old.reported)
-        new = dataclasses.replace(new, reported=old.reported | faulty)
+        new = dataclasses.replace(new, real=real, reported=old.reported | faulty)
         return choose(row.abnormal, new, before), found
 
     no = jnp.zeros_like(signs.abnormal)
@@ -133,7 +137,7 @@ def _extended(old: Episodes, row: Signs) -> Episodes:
     late, high = age - old.mean_age, row.error - old.mean_error
     return Episodes(
         latest=jnp.full_like(old.latest, row.clock),
-        began_in_event=old.began_in_event | (row.sudden_event & (count <= _LONGEST_SPIKE)),
+        real=old.real | (row.sudden_event & (count <= _LONGEST_SPIKE)),
         reported=old.reported,
         lead_in=jnp.where(first, row.recent_error, old.lead_in),
         count=count,
@@ -146,6 +150,15 @@ def _extended(old: Episodes, row: Signs) -> Episodes:
         error_squares=old.error_squares + high**2 * (old.count / count),
         products=old.products + late * high * (old.count / count),
     )
+
+
+def _common_cause(suspect: Array, kind: Array, age: Array, patience: Array) -> Array:
+    """The lasting episodes that drift at once or began together, as separate faults seldom do."""
+    lasting = suspect & (kind != np.int8(Kind.SPIKE))
+    youngest = jnp.min(age, where=lasting, initial=jnp.inf)
+    together = lasting & (age <= youngest + patience.astype(age.dtype))
+    drifting = lasting & (kind == np.int8(Kind.DRIFT))
+    return (together & (jnp.sum(together) > 1)) | (drifting & (jnp.sum(drifting) > 1))
 
 
 def _kind(fault: Episodes) -> Int[Array, " channels"]:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import as_count, compiled, has_failed, is_traced, report, storable, void_if_failed
-from jaxts.screening._blame import blame_lasting, blame_sudden, unconfirmed
+from jaxts.screening._blame import blame_lasting, blame_sudden, impossible, unconfirmed
 from jaxts.screening._blocks import choose_rows, stream
 from jaxts.screening._channels import Channels
 from jaxts.screening._columns import Names, matched_table, query_status, sequence_starts
@@ -108,7 +108,8 @@ def screen(
     score z = g[j] / sqrt(O[j, j]). Without that cell the distance is D - z². An abnormal row that
     becomes normal when a few cells are left out has a sensor fault; any other shows a process
     event. The same test on moving averages finds small, lasting faults. A channel that goes astray
-    in an event stays part of that event until it is normal again.
+    in an event stays part of that event until it is normal again, and lasting faults that begin or
+    drift together are taken to have one real cause.
 
     Each row's result depends on no later row, and `series` is never changed. The cost is
     O(rows channels²). Only rows with missing or suspect cells need a factorisation.
@@ -190,6 +191,7 @@ def _screen_block(
     signs = Signs(
         abnormal=choose_rows(sudden.event, standing_out, blamed) & present[:, None],
         stuck=stuck,
+        evident=stuck | impossible(normal, cells),
         error=cell_score,
         recent_error=lasting.recent_score,
         sudden_event=sudden.event,

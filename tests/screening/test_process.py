@@ -129,6 +129,21 @@ def test_a_sensor_fault_outlives_a_later_event():
     assert result.replaced[240:300, 5].mean() > 0.95
 
 
+def test_faults_that_begin_or_drift_together_have_one_cause():
+    series = plant(1000, 7)
+    series[50:100, [1, 5]] += 5
+    series[200:400, 1] += np.linspace(0, 20, 200)
+    series[260:400, 5] += np.linspace(0, 10, 140)
+    series[500:700, 1] += 5
+    series[600:700, 5] += 5
+    series[800:850, [1, 5]] = -9999
+    result = screen(series)
+    for rows in (slice(52, 100), slice(320, 400)):
+        assert (result.verdict[rows] == Verdict.PROCESS).all()
+    for rows in (slice(600, 700), slice(800, 850)):
+        assert result.replaced[rows, [1, 5]].mean() > 0.95
+
+
 def test_a_drift_that_only_just_passes_the_limit_is_told_from_a_small_bias():
     def share_named_drift(shape):
         series = plant(4000, 11)
