@@ -1,4 +1,4 @@
-"""Screening: speed and memory.
+"""Screening: speed.
 
 The data sets are credited on the [accuracy page](screening.md). The occupancy data is by Candanedo
 and Feldheim.
@@ -6,8 +6,6 @@ and Feldheim.
 
 import dataclasses
 import functools
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import jax
@@ -17,12 +15,10 @@ from benchmarks import _screening_fields, _screening_tep
 from benchmarks.harness import Report, Timing, measure, measure_peer, require, speedup
 from jaxts import screening
 
-MILLION, CHANNELS, EPOCHS, BATCH = 1_000_000, 52, 30, 8
-LARGE_TASKS = ("`fit`", "`screen`", "`fit_map`", "`fit_repeats` and `screen_repeats`")
+CHANNELS, EPOCHS, BATCH = 52, 30, 8
 
 
 def run(report: Report) -> None:
-    million_rows(report)
     maps(report)
     process(report)
 
@@ -34,32 +30,6 @@ def plant(rows: int) -> np.ndarray:
     for block in np.array_split(values, 100):
         block += rng.normal(size=(len(block), 6)) @ mix
     return values
-
-
-def million_rows(report: Report) -> None:
-    note = (
-        f"A million float64 rows of {CHANNELS} channels, which take 416 MB themselves. Each task "
-        "has a new process, and the peak is all of its memory. Repeated tests come ten to a "
-        "subject."
-    )
-    with report.table("A million rows", note) as rows:
-        for task in LARGE_TASKS:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-                rows.append({"task": task, **worker.submit(_large_task, task).result()})
-
-
-def _large_task(task: str) -> dict[str, Any]:
-    values = plant(MILLION)
-    tests = values.reshape(-1, 10, CHANNELS)
-    model = screening.fit(values[:1000]) if task == "`screen`" else None
-    calls = (
-        lambda: screening.fit(values),
-        lambda: screening.screen(model, values).alarm,
-        lambda: screening.fit_map(values),
-        lambda: screening.screen_repeats(screening.fit_repeats(tests), tests).deleted,
-    )
-    timing = measure(calls[LARGE_TASKS.index(task)], repeats=0)
-    return {"first call (s)": timing.cold, "peak (MB)": timing.peak_mb}
 
 
 def _map_data(report: Report) -> dict[str, np.ndarray]:
