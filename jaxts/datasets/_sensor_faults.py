@@ -131,4 +131,5 @@ def inject_lapses(
 def _lapse(key: PRNGKeyArray, tests: Array, fraction: Array, missed: Array, floor: Array) -> Spoilt:
     turn, place, depth = jax.random.uniform(key, (3, *tests.shape), tests.dtype)
     struck = (turn[..., :1] < fraction) & (place < missed) & (tests > floor)
-    return Spoilt(jnp.where(struck, floor + depth * (tests - floor), tests), struck.any(axis=2))
+    spoilt: Any = jnp.where(struck, floor + depth * (tests - floor), tests)
+    return Spoilt(spoilt, struck.any(axis=2))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from jaxts._core import (
     Status,
@@ -111,7 +112,7 @@ def column_index(column: Any, names: Names, count: int, argument: str) -> int:
 
 def column_indices(columns: Any, names: Names, count: int, argument: str) -> list[int]:
     """`column_index` of one column or of several."""
-    listed = [columns] if isinstance(columns, str | numbers.Integral) else columns
+    listed: Any = [columns] if isinstance(columns, str | numbers.Integral) else columns
     listed = listed.tolist() if hasattr(listed, "tolist") else listed
     return [column_index(column, names, count, argument) for column in listed]
 
@@ -143,7 +144,7 @@ def range_status(setting: Values, low: float = 0, high: float = np.inf) -> Value
     return flag(~fine, Status.BAD_SETTING)
 
 
-def query_status(model_status: Values, values: Values) -> Values:
+def query_status(model_status: Array, values: Values) -> Array:
     """The status of a result. Concrete rows were checked as they were read."""
     if isinstance(values, np.ndarray):
         return model_status

@@ -154,8 +154,9 @@ def run_limit(
     """Over twice the longest normal run of equal readings, since analysers hold theirs."""
 
     def longest(carry: tuple[Any, Array], block: tuple[Array, Array]) -> tuple[Any, None]:
-        memory, runs = run_lengths(*carry[0], *block)
-        return (memory, jnp.maximum(carry[1], jnp.max(runs, axis=0))), None
+        ((last, run), most), (rows, starts) = carry, block
+        memory, runs = run_lengths(last, run, rows, starts)
+        return (memory, jnp.maximum(most, jnp.max(runs, axis=0))), None
 
     none = jnp.zeros(rows.shape[1], jnp.int32)
     (_, run), _ = scan_blocks(longest, ((none.astype(rows.dtype), none), none), (rows, starts))

@@ -151,7 +151,7 @@ def _subspace(moments: Moments, components: Array | None, varies: Array) -> Subs
     if components is None:
         short = jnp.cumsum(variances) < _EXPLAINED * jnp.sum(variances)
         components = 1 + jnp.sum(short, dtype=jnp.int32)
-    rows = jnp.maximum(moments.count, 2)
+    rows = jnp.maximum(moments.rows, 2)
     return Subspace(axes[:, ::-1], variances, components.astype(jnp.int32), rows)
 
 

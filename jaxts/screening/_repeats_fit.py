@@ -6,7 +6,6 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float, Int
 
@@ -92,7 +91,7 @@ def fit_repeats(
     shape, values = as_shape(shape), as_tests(tests)
     check_resolution(values.reshape(-1, values.shape[2]), "tests")
     values = narrow(values, "tests")
-    status = query_status(np.int32(Status.OK), values)
+    status = query_status(jnp.int32(Status.OK), values)
     values = values[:: max(1, math.ceil(len(values) * values.shape[1] / MAX_FITTED_TESTS))]
     model = _fit(
         pad_front(values, padded_length(len(values), minimum=32)),
@@ -127,7 +126,8 @@ def standardised(scaling: Scaling, tests: Array) -> tuple[Array, Array]:
 @compiled
 def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, int]) -> RepeatModel:
     trusted = _near_median(jax.lax.stop_gradient(tests))
-    rows = padded(jax.lax.collapse(jnp.where(trusted[..., None], tests, jnp.nan), 0, 2))
+    rows = jax.lax.collapse(jnp.where(trusted[..., None], tests, jnp.nan), 0, 2)
+    rows = jnp.asarray(padded(rows))
     scaling = fit_scaling(rows.ravel())
     found = change(*standardised(scaling, tests), trusted)
     noise = fit_noise_curve(found, trusted)

@@ -140,12 +140,12 @@ def screen(
         np.bool_(repair_ambiguous),
         status,
     )
-    state = _checked_state(state, rows.shape[1], rows.dtype)
-    state, found = stream(_screen_block, setup, state, (rows, starts), max_faults=max_faults)
+    before = _checked_state(state, rows.shape[1], rows.dtype)
+    after, found = stream(_screen_block, setup, before, (rows, starts), max_faults=max_faults)
     if order is not None:
         for field, values in found.items():
             found[field] = _reordered(values, np.argsort(order))
-    result = Result(**found, state=state, status=jnp.asarray(status), names=names)
+    result = Result(**found, state=after, status=jnp.asarray(status), names=names)
     return report(result, FEW_CALIBRATION_POINTS=FEW_ROWS)
 
 

@@ -23,7 +23,7 @@ _LEAST_VARIANCE = 0.25
 class Moments(NamedTuple):
     """The number of rows, and the sums of their values and outer products."""
 
-    count: Float[Array, "*folds"]
+    rows: Float[Array, "*folds"]
     first: Float[Array, "*folds channels"]
     second: Float[Array, "*folds channels channels"]
 
@@ -37,10 +37,10 @@ class Moments(NamedTuple):
     def scatter_about(self, mean: Float[Array, " channels"]) -> Array:
         """The sum of the outer products of the rows less `mean`."""
         cross = jnp.outer(self.first, mean)
-        return self.second - cross - cross.T + self.count * jnp.outer(mean, mean)
+        return self.second - cross - cross.T + self.rows * jnp.outer(mean, mean)
 
     def mean_and_covariance(self) -> tuple[Array, Array]:
-        count = jnp.maximum(self.count, 1)
+        count = jnp.maximum(self.rows, 1)
         mean = self.first / count
         covariance = self.second / count - jnp.outer(mean, mean)
         return mean, covariance + jnp.diag(jnp.maximum(_LEAST_VARIANCE - jnp.diag(covariance), 0))
@@ -142,7 +142,7 @@ def _expected_moments(rows: Array, found: Survey, fold: Array) -> Moments:
             return jax.tree.map(jnp.add, sums, (part, uncertainty)), None
 
         (moments, uncertainty), _ = scan_blocks(add, (zero, zero.second[0]), (rows, fold))
-        share = moments.count / jnp.maximum(jnp.sum(moments.count), 1)
+        share = moments.rows / jnp.maximum(jnp.sum(moments.rows), 1)
         moments = moments._replace(second=moments.second + share[:, None, None] * uncertainty[None])
         better = _normal(moments.total(), least_ridge(channels), varies)
         change = jnp.abs(jnp.diag(better.precision) / jnp.diag(normal.precision) - 1)
@@ -164,6 +164,6 @@ def _best_ridge(moments: Moments) -> Float[Array, ""]:
         variances, axes = jnp.linalg.eigh(covariance)
         squares = jnp.sum(axes * (own.scatter_about(mean) @ axes), axis=0)
         widened = jnp.maximum(variances, 0)[None] + ridges[:, None]
-        return jnp.sum(own.count * jnp.log(widened) + squares[None] / widened, axis=1)
+        return jnp.sum(own.rows * jnp.log(widened) + squares[None] / widened, axis=1)
 
     return ridges[jnp.argmin(jnp.sum(jax.vmap(loss)(moments.others(), moments), axis=0))]

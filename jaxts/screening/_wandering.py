@@ -30,7 +30,7 @@ def with_slack(training: Training) -> tuple[Training, Float[Array, " channels"]]
     shifts, squares = (
         jnp.sum(a, axis=0) for a in jax.vmap(_errors)(training.without_fold, moments)
     )
-    rows = jnp.maximum(jnp.sum(moments.count), 1)
+    rows = jnp.maximum(jnp.sum(moments.rows), 1)
     share = shifts / jnp.maximum(squares, 1e-12) - _CHANCE / rows
     wandering = jnp.clip((share - _STEADY) / (_WANDERING - _STEADY), 0, 1)
     slack = jnp.where(varies, _GROWTH * wandering * squares / rows, 0)
@@ -51,6 +51,6 @@ def with_reserve(limits: Limits, normal: Normal, slack: Float[Array, " channels"
 def _errors(normal: Normal, fold: Moments) -> tuple[Array, Array]:
     """Each channel's sum of squared errors over a fold: the part due to their mean, and all."""
     weights = normal.precision / jnp.diag(normal.precision)[:, None]
-    total = weights @ (fold.first - fold.count * normal.mean)
+    total = weights @ (fold.first - fold.rows * normal.mean)
     squares = jnp.sum((weights @ fold.scatter_about(normal.mean)) * weights, axis=1)
-    return total**2 / jnp.maximum(fold.count, 1), squares
+    return total**2 / jnp.maximum(fold.rows, 1), squares
