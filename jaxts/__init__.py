@@ -12,6 +12,7 @@ from jaxts import (
     metrics,
     plot,
     regression,
+    screening,
     selection,
     var,
 )
@@ -48,6 +49,7 @@ __all__ = [
     "plot",
     "regression",
     "save",
+    "screening",
     "selection",
     "sweep",
     "var",
