@@ -1,6 +1,7 @@
 """Pictures of models and results. Needs Matplotlib, which the `plot` extra installs."""
 
+from jaxts.plot._class_chart import class_chart
 from jaxts.plot._fan_chart import fan_chart
 from jaxts.plot._field_map import field_map
 
-__all__ = ["fan_chart", "field_map"]
+__all__ = ["class_chart", "fan_chart", "field_map"]
