@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error(f"--output: {output.parent} is not a folder")
 
     plant = datasets.switching_network(
-        jax.random.key(0), LOGGED + LATER, 4, len(MODES), stay=0.92, separation=1.5
+        jax.random.key(0), LOGGED + LATER, 4, len(MODES), stay=0.92, separation=0.7
     )
     x, modes = np.array(plant.x), MODES[np.asarray(plant.labels)]
     x[np.random.default_rng(0).random(x.shape) < 0.03] = np.nan

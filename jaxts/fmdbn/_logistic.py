@@ -18,8 +18,9 @@ from jaxts.fmdbn._block import BLOCK, Block, Inputs, Memory, current_and_delayed
 from jaxts.fmdbn._chain import Counts, given, safe_log
 from jaxts.fmdbn._running_scale import Rescaling
 
-# The prior variance of the log odds that is due to the attributes' levels, and to their changes.
-PRIORS = ((0.25, 0.25), (2.0, 0.5), (8.0, 2.0))
+# The prior variance of the log odds that is due to the attributes' levels, to their changes, and
+# to the previous class beyond what the chain says.
+PRIORS = ((0.25, 0.25, 0.25), (2.0, 0.5, 0.25), (8.0, 2.0, 0.5))
 
 _WINDOW = 256
 _FEATURE_LIMIT = 4
@@ -105,7 +106,7 @@ def refitted(
     length = jnp.sum(block.valid, dtype=jnp.int32)
     leaving = jnp.arange(BLOCK, dtype=jnp.int32) < length
     attributes, classes = len(levels), len(offsets)
-    variances = np.array([[level, change, level] for level, change in PRIORS], kept.dtype)
+    variances = np.array(PRIORS, kept.dtype)
     precision = np.repeat(1 / variances, [attributes, attributes, 1 + classes], axis=1)
     sharing = jnp.where(np.arange(len(features)) < 2 * attributes, jnp.maximum(varying, 1), 1)
 

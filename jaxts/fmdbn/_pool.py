@@ -36,13 +36,12 @@ from jaxts.fmdbn._structure import Structure
 POWERS = (1.0, 0.4, 0.15, 0.05)
 DEFAULT_MEMBERS = (
     "Markov chain",
-    *(f"logistic, prior variance {level:g}" for level, _ in _logistic.PRIORS),
+    *(f"logistic, prior variance {level:g}" for level, *_ in _logistic.PRIORS),
     *(f"{name}, power {power:g}" for name in ("network", "naive Bayes") for power in POWERS),
 )
-# The chain, the logistic regressions and the networks start with a third of the weight each.
-_GROUPS = 1, len(_logistic.PRIORS), 2 * len(POWERS)
-# No member of the default falls further behind in log score, so each can come back.
-_MAX_DEFICIT = 8
+# The chain and the logistic regressions come first. Each starts with as much weight as all the
+# tempered networks together.
+_LEADING, _TEMPERED = 1 + len(_logistic.PRIORS), 2 * len(POWERS)
 
 
 @storable("fmdbn.Pool")
@@ -86,7 +85,7 @@ def empty_pool(design: Design, structure: Structure, classes: int, dtype: Any) -
     filled = (np.arange(design.structures) == 0)[:, None] | design.published
     scores: Any = zeros(design.structures)
     if not design.published:
-        scores = -np.log(np.repeat(_GROUPS, _GROUPS), dtype=dtype)
+        scores = np.repeat([0, -math.log(_TEMPERED)], [_LEADING, _TEMPERED]).astype(dtype)
     return Pool(
         rows=np.zeros((), np.int32),  # pyright: ignore[reportArgumentType]
         scale=no_scale(attributes, dtype),
@@ -143,7 +142,8 @@ def evolve(
         logistic = _logistic.refitted(
             pool.logistic, block, forgetting, transitions, rescaling, settings.own_lags, varying
         )
-        scores = jnp.maximum(pool.scores, -_MAX_DEFICIT)
+        # Each member keeps 1 / rows of the leader's weight, so that it can come back.
+        scores = jnp.maximum(pool.scores, -jnp.log(pool.rows.astype(sums.dtype)))
         pool = dataclasses.replace(pool, logistic=logistic, scores=scores)
     if pool.search is None:
         return pool
@@ -174,7 +174,7 @@ def _beliefs(
     if logistic is not None:
         tempered = evidence[:, None] * np.array(POWERS, evidence.dtype)[None, :, None, None]
         evidence = jnp.pad(
-            jax.lax.collapse(tempered, 0, 2), ((sum(_GROUPS[:2]), 0), (0, 0), (0, 0))
+            jax.lax.collapse(tempered, 0, 2), ((_LEADING, 0), (0, 0), (0, 0))
         )
 
     def log_priors(previous: Int[Array, " rows"]) -> Float[Array, "members classes rows"]:
@@ -184,7 +184,7 @@ def _beliefs(
             return logs
         inputs = muted(block.queries, usable)._replace(previous=previous)
         corrected = _logistic.log_posteriors(logistic, inputs, prior, settings.own_lags)
-        return jnp.concatenate([logs[:1], corrected, logs[1 + len(corrected) :]])
+        return jnp.concatenate([logs[:1], corrected, logs[_LEADING:]])
 
     direct = jax.nn.softmax(log_priors(block.queries.previous) + evidence, axis=1)
     beliefs = jnp.concatenate([pool.beliefs, direct], axis=-1)

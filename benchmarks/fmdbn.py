@@ -1,0 +1,245 @@
+"""FMDBN: the paper's three studies.
+
+The UCI sets are office occupancy (Candanedo and Feldheim), EEG eye state and eight-hour ozone
+alarms. The financial sets are the daily direction of the Istanbul index in dollars, and the weekly
+direction of the 30 Dow Jones stocks, taken one stock after another. The macroeconomic sets are
+NBER recessions from the changes in 15 FRED-MD series (McCracken and Ng), and the quarterly
+direction of US unemployment, the bill rate and investment from the changes in 10 other series.
+
+All scores are progressive, after a warm-up of 100 rows (80 for the quarterly sets). The default's
+members, priors and weights were chosen with these sets in view, so they are not an untouched test
+of it. The paper's own figures were not available to compare with.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks import _fmdbn_rivals as rivals
+from benchmarks._fmdbn_rivals import Chances
+from benchmarks._fmdbn_sets import SETS, Task
+from benchmarks.harness import Report
+from jaxts import datasets, fmdbn
+
+LEADS = 0, 1
+DEFAULT, SCHEDULED, PUBLISHED, CHAIN = "default", "default, refitted", "published", "Markov chain"
+EEG_SPIKES = [898, 10386, 11509, 13179]
+
+
+class Case:
+    """One set at one lead."""
+
+    def __init__(self, name: str, task: Task, lead: int) -> None:
+        self.task, self.lead, self.heading = task, lead, {"data": name, "lead": lead}
+        dislocated = fmdbn.dislocate(task.labels, lead, sequence_id=task.sequence)
+        self.targets, self.newest = map(np.asarray, dislocated)
+        self.scored = (self.targets >= 0) & (np.arange(len(task.x)) >= task.warmup)
+        self.options = {"lead": lead, "warmup": task.warmup, "num_classes": 2}
+
+    def ours(self, progressive: Callable, labels: Any = None, **options: Any) -> Chances:
+        x, known, sequence, _ = self.task
+        labels = known if labels is None else labels
+        result = progressive(x, labels, sequence_id=sequence, **self.options, **options)
+        return np.asarray(result.probabilities, float)[:, 1]
+
+    def scheduled(self) -> Chances:
+        """The default, refitted only when the rivals are. Padding spares compilations."""
+        x, labels, sequence, warmup = self.task
+        segments = [(start, stop) for start, stop in rivals.segments(self.task) if start >= warmup]
+        longest, chances = max(stop - start for start, stop in segments), np.full(len(x), 0.5)
+        for start, stop in segments:
+            rows = np.arange(start - len(x), start)
+            model = fmdbn.fit(
+                np.where(rows[:, None] < 0, np.nan, x[rows]),
+                np.where(rows < 0, -1, labels[rows]),
+                sequence_id=sequence[rows.clip(0)],
+                **self.options,
+            )
+            rows = np.arange(start, start + longest).clip(max=stop - 1)
+            result = fmdbn.predict(model, x[rows], labels[rows], sequence_id=sequence[rows])
+            chances[start:stop] = np.asarray(result.probabilities)[: stop - start, 1]
+        return chances
+
+    @functools.cached_property
+    def methods(self) -> dict[str, Chances]:
+        return {
+            DEFAULT: self.ours(fmdbn.progressive),
+            SCHEDULED: self.scheduled(),
+            PUBLISHED: self.ours(fmdbn.progressive_published),
+            CHAIN: rivals.markov_chain(self.task, self.lead),
+            **{name: rivals.progressive(name, self.task, self.lead) for name in rivals.RIVALS},
+        }
+
+    def accuracy(self, chances: Chances, rows: Any = True) -> float:
+        return np.mean(((chances > 0.5) == self.targets)[self.scored & rows])
+
+    def log_loss(self, chances: Chances, rows: Any = True) -> float:
+        return np.mean(rivals.log_losses(chances, self.targets)[self.scored & rows])
+
+    def both(self, chances: Chances) -> str:
+        return f"{self.accuracy(chances):.2%} / {self.log_loss(chances):.3f}"
+
+
+def run(report: Report) -> None:
+    @functools.cache
+    def case(name: str, lead: int) -> Case:
+        return Case(name, SETS[name](report), lead)
+
+    def cases() -> Iterator[Case]:
+        return (case(name, lead) for name in SETS for lead in LEADS)
+
+    against_targets(report, cases)
+    against_classifiers(report, cases)
+    ablations(report, cases)
+    filtering(report, cases)
+    bad_rows(report, case)
+    planted(report)
+
+
+def against_targets(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
+    note = (
+        "The targets are an accuracy within one standard error of persistence or better, and a log "
+        "loss of at most 1.02 times the Markov chain's and 1.05 times the best rival's. The default "
+        "and the chain learn at every row. The last column holds the default to the rivals' "
+        "schedule of refits instead, which the next table describes."
+    )
+    with report.table("The default against its targets", note) as table:
+        for case in cases():
+            losses = {name: case.log_loss(chances) for name, chances in case.methods.items()}
+            best, rows = min(rivals.RIVALS, key=losses.__getitem__), case.scored.sum()
+            persistence = case.accuracy(case.newest)
+            table.append(
+                case.heading
+                | {
+                    "rows": rows,
+                    "accuracy": f"{case.accuracy(case.methods[DEFAULT]):.2%}",
+                    "persistence": f"{persistence:.2%}",
+                    "standard error": f"{np.sqrt(persistence * (1 - persistence) / rows):.2%}",
+                    "log loss / chain's": f"{losses[DEFAULT] / losses[CHAIN]:.3f}",
+                    "best rival": best,
+                    "log loss / best rival's": f"{losses[DEFAULT] / losses[best]:.3f}",
+                    "on their schedule": f"{losses[SCHEDULED] / losses[best]:.3f}",
+                }
+            )
+
+
+def against_classifiers(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
+    def at_changes(case: Case, chances: Chances) -> str:
+        return f"{case.accuracy(chances, (case.newest >= 0) & (case.newest != case.targets)):.0%}"
+
+    for title, note, cell in (
+        ("log loss", rivals.PROTOCOL, Case.log_loss),
+        ("accuracy", "", lambda case, chances: f"{case.accuracy(chances):.2%}"),
+        (
+            "accuracy at class changes",
+            "Persistence gets none of these rows right. A method can do well here by raising many "
+            "false alarms, so read it beside the accuracy.",
+            at_changes,
+        ),
+    ):
+        with report.table(f"Study 1, other classifiers: {title}", note) as table:
+            for case in cases():
+                table.append(case.heading | {n: cell(case, c) for n, c in case.methods.items()})
+
+
+def ablations(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
+    no_delay = {"own_lags": False, "mixed_arcs": False}
+    no_arcs = {"current_arcs": False, "mixed_arcs": False}
+    studies = {
+        "Study 2, delayed information": {
+            "none": {**no_delay, "previous_class": False},
+            "delayed attributes": {"previous_class": False},
+            "previous class": no_delay,
+            "both": {},
+        },
+        "Study 3, dependence between attributes": {
+            "no arcs": no_arcs,
+            "current arcs": {"mixed_arcs": False},
+            "mixed arcs": {"current_arcs": False},
+            "both": {},
+        },
+        "Evolution and averaging": {
+            "initial structure": {"evolve": False},
+            "evolved": {"pool_size": 1},
+            "plain average": {"eta": 0},
+            "weighted average": {},
+        },
+    }
+    note = "Accuracy / log loss of the published classifier."
+    for title, variants in studies.items():
+        with report.table(title, note) as table:
+            for case in cases():
+                row = dict(case.heading)
+                for name, options in variants.items():
+                    chances = case.ours(fmdbn.progressive_published, **options) if options else None
+                    row[name] = case.both(case.methods[PUBLISHED] if chances is None else chances)
+                table.append(row)
+
+
+def filtering(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
+    note = "Accuracy / log loss on the second half of each set, with all its labels hidden."
+    with report.table("Filtering", note) as table:
+        for case in (case for case in cases() if case.lead == 0):
+            labels = case.task.labels
+            later = np.arange(len(labels)) >= len(labels) // 2
+            hidden = np.where(later, -1, labels)
+            methods = {
+                DEFAULT: case.ours(fmdbn.progressive, hidden),
+                PUBLISHED: case.ours(fmdbn.progressive_published, hidden),
+                "class frequencies": np.full(len(labels), np.mean(hidden[hidden >= 0])),
+            }
+            table.append(
+                {"data": case.heading["data"]}
+                | {
+                    name: f"{case.accuracy(c, later):.2%} / {case.log_loss(c, later):.3f}"
+                    for name, c in methods.items()
+                }
+            )
+
+
+def bad_rows(report: Report, case: Callable[[str, int], Case]) -> None:
+    with report.table("Spikes and gaps", "Log loss on the awkward rows alone, at lead 0.") as table:
+        eeg, ozone = case("EEG eye state", 0), case("ozone", 0)
+        spiked = np.isin(np.arange(len(eeg.targets)), np.add.outer(EEG_SPIKES, [0, 1]))
+        for name, one, rows in (
+            ("EEG spikes and the rows after them", eeg, spiked),
+            ("ozone rows with gaps", ozone, np.isnan(ozone.task.x).any(axis=1)),
+        ):
+            losses = {m: one.log_loss(one.methods[m], rows) for m in (DEFAULT, PUBLISHED, CHAIN)}
+            table.append({"data": name, "rows": np.sum(rows & one.scored), **losses})
+
+
+def planted(report: Report) -> None:
+    rows, networks, warmup = 2000, 20, 100
+    note = (
+        f"Mean accuracy over {networks} networks from `datasets.switching_network`, on {rows:,} rows "
+        "each. The target is 2 points or less behind the true model."
+    )
+    with report.table("Planted networks", note) as table:
+        for attributes, classes in ((6, 2), (12, 3)):
+            scores = []
+            for seed in range(networks):
+                network = datasets.switching_network(jax.random.key(seed), rows, attributes, classes)
+                x, labels, truth, arcs = jax.device_get(network)
+                result, links = fmdbn.progressive(x, labels), set(fmdbn.fit(x, labels).links())
+                real = set(map(tuple, np.argwhere(arcs).tolist()))
+                scores.append(
+                    {
+                        "true model": np.mean((truth.argmax(axis=1) == labels)[warmup:]),
+                        DEFAULT: result.accuracy,
+                        PUBLISHED: fmdbn.progressive_published(x, labels).accuracy,
+                        "naive Bayes": fmdbn.progressive_published(x, labels, links=[]).accuracy,
+                        "persistence": result.persistence,
+                        "default's links that are right": len(links & real) / len(links),
+                        "links found": len(links & real) / len(real),
+                    }
+                )
+            gap = max(score["true model"] - score[DEFAULT] for score in scores)
+            table.append(
+                {"attributes": attributes, "classes": classes}
+                | {name: f"{np.mean([s[name] for s in scores]):.1%}" for name in scores[0]}
+                | {"default's worst gap (points)": f"{100 * gap:.1f}"}
+            )
