@@ -1,11 +1,13 @@
 """JAX models for short, noisy, drifting time series with gaps."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from jaxts import (
     baselines,
     datasets,
     evolution,
     fmdbn,
-    frames,
     kdbn,
     kernels,
     metrics,
@@ -22,7 +24,11 @@ from jaxts._core import (
     StatusError,
     StatusWarning,
 )
+from jaxts.selection import sweep
 from jaxts.storage import ModelFileError, load, save
+
+if TYPE_CHECKING:
+    from jaxts import frames
 
 __all__ = [
     "JohnsonPrediction",
@@ -45,5 +51,13 @@ __all__ = [
     "regression",
     "save",
     "selection",
+    "sweep",
     "var",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # `frames` needs pandas, which takes as long to import as JAX.
+    if name == "frames":
+        return importlib.import_module("jaxts.frames")
+    raise AttributeError(f"module 'jaxts' has no attribute {name!r}")
