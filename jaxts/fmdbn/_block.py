@@ -68,6 +68,18 @@ class Memory(NamedTuple):
         kept = jnp.expand_dims(self.of_past, range(past.ndim))
         return past[..., None] * kept + jnp.tensordot(terms, self.of_rows, axes=1)
 
+    def running_by_class(
+        self,
+        past: Float[Array, "terms classes *shape"],
+        terms: Float[Array, "terms *shape rows"],
+        targets: Bool[Array, "classes rows"],
+    ) -> Float[Array, "terms classes *shape rows"]:
+        """`running`, with each row's terms added to its own class alone."""
+        # Masking the weights is far quicker on a CPU than masking a copy of the terms per class.
+        weights = jnp.where(targets.T[..., None], self.of_rows[:, None], 0)
+        kept = jnp.expand_dims(self.of_past, range(past.ndim))
+        return past[..., None] * kept + jnp.moveaxis(jnp.tensordot(terms, weights, axes=1), -2, 1)
+
 
 def memory(targets: Bool[Array, "classes rows"], rate: Float[Array, ""]) -> Memory:
     """Each new example multiplies the weight of the earlier ones by exp(-rate)."""

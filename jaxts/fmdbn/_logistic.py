@@ -5,6 +5,7 @@ refits them to the latest examples; older ones live on as a quadratic, so the co
 """
 
 import dataclasses
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,9 +19,24 @@ from jaxts.fmdbn._block import BLOCK, Block, Inputs, Memory, current_and_delayed
 from jaxts.fmdbn._chain import Counts, given, safe_log
 from jaxts.fmdbn._running_scale import Rescaling
 
-# The prior variance of the log odds that is due to the attributes' levels, to their changes, and
-# to the previous class beyond what the chain says.
-PRIORS = ((0.25, 0.25, 0.25), (2.0, 0.5, 0.25), (8.0, 2.0, 0.5))
+
+class Prior(NamedTuple):
+    """The variance of the log odds that is due to each group of features."""
+
+    levels: float
+    history: float
+    previous_class: float
+    """Beyond what the chain says."""
+    delayed: bool
+    """Whether the history is the delayed values, which suit a class that lags, or the changes."""
+
+
+PRIORS = {
+    "strong prior": Prior(0.25, 0.25, 0.25, delayed=False),
+    "medium prior": Prior(2, 0.5, 0.25, delayed=False),
+    "weak prior": Prior(8, 2, 0.5, delayed=False),
+    "delayed values": Prior(2, 2, 0.25, delayed=True),
+}
 
 _WINDOW = 256
 _FEATURE_LIMIT = 4
@@ -43,7 +59,7 @@ class Examples(eqx.Module):
 
 @storable("fmdbn.Logistic")
 class Logistic(eqx.Module):
-    """The features are the levels, the changes, a constant and the previous class, in that order."""
+    """The features are, in order, the levels, the history, a constant and the previous class."""
 
     coefficients: Float[Array, "priors classes features"]
     old_gradient: Float[Array, "priors classes features"]
@@ -70,7 +86,7 @@ def log_posteriors(
 ) -> Float[Array, "priors classes rows"]:
     """The chain's `prior`, corrected by each row's features."""
     features = _features(model, *_levels_and_changes(inputs, own_lags), inputs.previous)
-    odds = _log_odds(prior)[None] + jnp.tensordot(model.coefficients, features, axes=1)
+    odds = _log_odds(prior)[None] + model.coefficients @ features
     return jax.nn.log_softmax(jax.nn.log_sigmoid(odds), axis=1)
 
 
@@ -106,21 +122,22 @@ def refitted(
     length = jnp.sum(block.valid, dtype=jnp.int32)
     leaving = jnp.arange(BLOCK, dtype=jnp.int32) < length
     attributes, classes = len(levels), len(offsets)
-    variances = np.array(PRIORS, kept.dtype)
+    variances = np.array([prior[:3] for prior in PRIORS.values()], kept.dtype)
     precision = np.repeat(1 / variances, [attributes, attributes, 1 + classes], axis=1)
-    sharing = jnp.where(np.arange(len(features)) < 2 * attributes, jnp.maximum(varying, 1), 1)
+    sharing = jnp.where(np.arange(features.shape[1]) < 2 * attributes, jnp.maximum(varying, 1), 1)
 
-    def refit(precision: Array, offsets: Array, targets: Array, *state: Array) -> tuple[Array, ...]:
+    def refit(
+        precision: Array, features: Array, offsets: Array, targets: Array, *state: Array
+    ) -> tuple[Array, ...]:
         weights = jnp.sum(examples.targets, axis=0)
         return _newton(precision * sharing, features, offsets, targets, weights, leaving, *state)
 
     # With two classes, the second problem mirrors the first.
     solved = 1 if classes == 2 else classes
     state = model.coefficients, kept * model.old_gradient, kept * model.old_hessian
-    each = jax.vmap(jax.vmap(refit, (None, 0, 0, 0, 0, 0)), (0, None, None, 0, 0, 0))
-    state = each(
-        precision, offsets[:solved], examples.targets[:solved], *(a[:, :solved] for a in state)
-    )
+    each = jax.vmap(jax.vmap(refit, (None, None, 0, 0, 0, 0, 0)), (0, 0, None, None, 0, 0, 0))
+    problems = offsets[:solved], examples.targets[:solved]
+    state = each(precision, features, *problems, *(a[:, :solved] for a in state))
     if classes == 2:
         state = (jnp.hstack([a, sign * a]) for a, sign in zip(state, (-1, -1, 1), strict=True))
     window = jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, length, _WINDOW, -1), examples)
@@ -181,13 +198,20 @@ def _levels_and_changes(inputs: Inputs, own_lags: Bool[Array, ""]) -> tuple[Arra
     return current, jnp.where(paired, current - delayed, 0)
 
 
-def _features(model: Logistic, levels: Array, changes: Array, previous: Array) -> Array:
+def _features(
+    model: Logistic, levels: Array, changes: Array, previous: Array
+) -> Float[Array, "priors features rows"]:
     usual = jnp.sqrt(model.change_squares / jnp.maximum(model.change_count, 1) + 1e-12)
-    cells = jnp.clip(
-        jnp.vstack([levels, changes / usual[:, None]]), -_FEATURE_LIMIT, _FEATURE_LIMIT
+    classes = one_hot(previous, 0, model.coefficients.shape[1]).astype(levels.dtype)
+
+    def with_history(history: Array) -> Array:
+        features = jnp.vstack([levels, history, jnp.ones_like(levels[0]), classes])
+        return jnp.clip(features, -_FEATURE_LIMIT, _FEATURE_LIMIT)
+
+    delayed = np.array([prior.delayed for prior in PRIORS.values()])[:, None, None]
+    return jnp.where(
+        delayed, with_history(levels - changes)[None], with_history(changes / usual[:, None])[None]
     )
-    classes = one_hot(previous, 0, model.coefficients.shape[1]).astype(cells.dtype)
-    return jnp.vstack([cells, jnp.ones_like(cells[0]), classes])
 
 
 def _log_odds(probabilities: Float[Array, "classes rows"]) -> Float[Array, "classes rows"]:

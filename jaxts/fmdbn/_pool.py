@@ -36,7 +36,7 @@ from jaxts.fmdbn._structure import Structure
 POWERS = (1.0, 0.4, 0.15, 0.05)
 DEFAULT_MEMBERS = (
     "Markov chain",
-    *(f"logistic, prior variance {level:g}" for level, *_ in _logistic.PRIORS),
+    *(f"logistic, {name}" for name in _logistic.PRIORS),
     *(f"{name}, power {power:g}" for name in ("network", "naive Bayes") for power in POWERS),
 )
 # The chain and the logistic regressions come first. Each starts with as much weight as all the
@@ -106,9 +106,7 @@ def classify(
     dtype, forgetting = pool.scores.dtype, _forgetting(block, settings)
     counts = forgetting.running(pool.counts, _chain.count_terms(block).astype(dtype))
     terms = terms_of(variables_of(families_of(pool.structures), block.examples))
-    sums = forgetting.running(
-        pool.sums, jnp.where(block.targets[None, :, None, None], terms[:, None], 0)
-    )
+    sums = forgetting.running_by_class(pool.sums, terms, block.targets)
     beliefs = _beliefs(pool, block, _chain.transitions(counts, settings.smoothing), sums, settings)
 
     max_lead = pool.beliefs.shape[-1]
@@ -173,9 +171,7 @@ def _beliefs(
     evidence = jnp.sum(logs - jnp.max(logs, axis=0, keepdims=True), axis=2).swapaxes(0, 1)
     if logistic is not None:
         tempered = evidence[:, None] * np.array(POWERS, evidence.dtype)[None, :, None, None]
-        evidence = jnp.pad(
-            jax.lax.collapse(tempered, 0, 2), ((_LEADING, 0), (0, 0), (0, 0))
-        )
+        evidence = jnp.pad(jax.lax.collapse(tempered, 0, 2), ((_LEADING, 0), (0, 0), (0, 0)))
 
     def log_priors(previous: Int[Array, " rows"]) -> Float[Array, "members classes rows"]:
         prior = _chain.given(transitions, previous)

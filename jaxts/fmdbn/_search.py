@@ -24,16 +24,17 @@ _RECORD_KEPT = 0.5
 
 @storable("fmdbn.Search")
 class Search(eqx.Module):
-    """Indexed by own lag, child and parent's cell: every family's sums, and its record as a move."""
+    """By own lag, child and parent's cell: every family's sums, and its record as a move."""
 
     sums: Sums
     record: Table | None
 
 
 def best_by_bic(sums: Sums, settings: Settings) -> Structure:
-    """The forest that maximises Σ (n_c / 2) ln(variance without / with parents) - (C / 2) ln n each.
+    """The forest of greatest total gain.
 
-    A family is compared with no parents on its own examples, so gaps favour none.
+    A family gains Σ (n_c / 2) ln(variance without / with parents), less (C / 2) ln n per parent.
+    It is compared with no parents on its own examples, so gaps favour none.
     """
     sums, shrinkage = jax.lax.stop_gradient((sums, settings.shrinkage))
     families, count = all_families(sums.shape[3]), sums[0]
