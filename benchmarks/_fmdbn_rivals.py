@@ -17,15 +17,15 @@ from jaxts.baselines._reservoir import random_reservoir
 FIRST_FIT, MIN_STEP, GROWTH, CLIP, UNITS = 20, 10, 0.15, 10, 50
 
 PROTOCOL = (
-    "Every rival sees the current and delayed attributes and the newest known class. It is refitted "
-    f"on all rows whose targets are known, from row {FIRST_FIT} on, after every {MIN_STEP} rows or "
-    f"{GROWTH:.0%} more rows, whichever is more. Attributes are standardised on the training rows and "
-    f"clipped at {CLIP} standard deviations, and gaps take the mean. Logistic regression, LDA, kNN, "
-    f"the SVM and the echo state network (the {UNITS}-unit reservoir of `baselines`, with a logistic "
-    "readout) each have two to four settings, and use the one with the least log loss so far. The "
-    "SVM's probabilities are Platt-scaled on its own earlier predictions. The naive Bayes "
-    "classifiers and TAN take the Markov chain as their prior. For every method, the log loss "
-    "counts a probability at row t as at least 1 / (t + 2)."
+    "Every rival sees the current and delayed attributes and the newest known class. It is "
+    f"refitted on all rows whose targets are known, from row {FIRST_FIT} on, after every "
+    f"{MIN_STEP} rows or {GROWTH:.0%} more rows, whichever is more. Attributes are standardised on"
+    f" the training rows and clipped at {CLIP} standard deviations, and gaps take the mean. "
+    f"Logistic regression, LDA, kNN, the SVM and the echo state network (the {UNITS}-unit "
+    "reservoir of `baselines`, with a logistic readout) each have two to four settings, and use "
+    "the one with the least log loss so far. The SVM's probabilities are Platt-scaled on its own "
+    "earlier predictions. The naive Bayes classifiers and TAN take the Markov chain as their "
+    "prior. For every method, the log loss counts a probability at row t as at least 1 / (t + 2)."
 )
 
 Matrix = Float[np.ndarray, "rows columns"]
@@ -46,6 +46,9 @@ class Split(NamedTuple):
         parts = (self.train, self.train_newest), (self.test, self.test_newest)
         train, test = (np.c_[x, np.where(u < 0, 0, 4 * u - 2)] for x, u in parts)
         return train, test
+
+    def by_class(self) -> list[Matrix]:
+        return [self.train[self.targets == c] for c in (0, 1)]
 
 
 def segments(task: Task) -> Iterator[tuple[int, int]]:
@@ -129,9 +132,9 @@ def _chain(split: Split) -> Chances:
     return (counts[:, 1] / counts.sum(axis=1))[split.test_newest]
 
 
-def _with_chain(split: Split, log_density: Callable[[Matrix], Chances]) -> list[Chances]:
+def _with_chain(split: Split, absent: Chances, present: Chances) -> list[Chances]:
+    """The posterior, given the log densities of both classes."""
     special = require("scipy.special")
-    absent, present = (log_density(split.train[split.targets == c]) for c in (0, 1))
     return [special.expit(special.logit(_chain(split)) + present - absent)]
 
 
@@ -141,9 +144,8 @@ def _log_normal(errors: Matrix, variance: np.ndarray) -> Chances:
 
 def _gaussian_naive_bayes(split: Split) -> list[Chances]:
     model = require("sklearn.naive_bayes").GaussianNB(priors=[0.5, 0.5], var_smoothing=1e-3)
-    absent, present = model.fit(split.train, split.targets).predict_joint_log_proba(split.test).T
-    special = require("scipy.special")
-    return [special.expit(special.logit(_chain(split)) + present - absent)]
+    logs = model.fit(split.train, split.targets).predict_joint_log_proba(split.test)
+    return _with_chain(split, *logs.T)
 
 
 def _kernel_naive_bayes(split: Split) -> list[Chances]:
@@ -159,7 +161,7 @@ def _kernel_naive_bayes(split: Split) -> list[Chances]:
             total += np.log(np.interp(query, edges[1:] - step / 2, counts) + 1e-6)
         return total
 
-    return _with_chain(split, log_density)
+    return _with_chain(split, *map(log_density, split.by_class()))
 
 
 def _tree_augmented(split: Split) -> list[Chances]:
@@ -171,7 +173,7 @@ def _tree_augmented(split: Split) -> list[Chances]:
         return np.cov(rows.T, bias=True) + (1e-3 + 1 / len(rows)) * np.eye(len(columns))
 
     information = 0
-    for rows in (split.train[split.targets == c] for c in (0, 1)):
+    for rows in split.by_class():
         matrix = covariance(rows)
         squared = matrix**2 / np.outer(np.diag(matrix), np.diag(matrix)) - np.eye(len(columns))
         information -= len(rows) * np.log1p(-squared)
@@ -184,7 +186,7 @@ def _tree_augmented(split: Split) -> list[Chances]:
         variance = np.diag(matrix) - slopes * matrix[columns, parents]
         return _log_normal(centred - slopes * centred[:, parents], variance)
 
-    return _with_chain(split, log_density)
+    return _with_chain(split, *map(log_density, split.by_class()))
 
 
 def _each(models: list[Any], split: Split) -> list[Chances]:

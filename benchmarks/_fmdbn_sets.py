@@ -77,6 +77,21 @@ def quarterly(target: str, report: Report) -> Task:
     return _task(changes, fmdbn.rises(table[target]), warmup=80)
 
 
+def skab(report: Report) -> Task:
+    table = _read(report, "skab.csv.gz")
+    return _task(table.iloc[:, 2:-2], table["anomaly"], table["run"])
+
+
+def debutanizer(report: Report) -> Task:
+    table = _read(report, "debutanizer.csv")
+    return _task(table.iloc[:, :-1], fmdbn.rises(table["y"]))
+
+
+def gas_furnace(report: Report) -> Task:
+    table = _read(report, "gas_furnace.csv")
+    return _task(table[["gas_rate"]], fmdbn.rises(table["co2"]))
+
+
 def _changes(table: Any, rates: list[str]) -> Any:
     return fmdbn.preprocess(table, log=~table.columns.isin(rates), difference=True)
 
@@ -91,4 +106,10 @@ SETS: dict[str, Callable[[Report], Task]] = {
     "unemployment": functools.partial(quarterly, "unemp"),
     "bill rate": functools.partial(quarterly, "tbilrate"),
     "investment": functools.partial(quarterly, "realinv"),
+}
+# These played no part in choosing the default.
+HELD_OUT: dict[str, Callable[[Report], Task]] = {
+    "SKAB": skab,
+    "debutanizer": debutanizer,
+    "gas furnace": gas_furnace,
 }

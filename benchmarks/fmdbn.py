@@ -8,11 +8,14 @@ direction of US unemployment, the bill rate and investment from the changes in 1
 
 All scores are progressive, after a warm-up of 100 rows (80 for the quarterly sets). The default's
 members, priors and weights were chosen with these sets in view, so they are not an untouched test
-of it. The paper's own figures were not available to compare with.
+of it. Three more sets played no part in that choice: faults in six runs of the SKAB pump rig
+(Katser and Kozitsin), and the direction of the output of a debutanizer (Fortuna et al.) and of a
+gas furnace (Box and Jenkins) from their inputs. The paper's own figures were not available to
+compare with.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -20,13 +23,20 @@ import numpy as np
 
 from benchmarks import _fmdbn_rivals as rivals
 from benchmarks._fmdbn_rivals import Chances
-from benchmarks._fmdbn_sets import SETS, Task
+from benchmarks._fmdbn_sets import HELD_OUT, SETS, Task
 from benchmarks.harness import Report
 from jaxts import datasets, fmdbn
 
 LEADS = 0, 1
 DEFAULT, SCHEDULED, PUBLISHED, CHAIN = "default", "default, refitted", "published", "Markov chain"
+OURS = {PUBLISHED: fmdbn.progressive_published, DEFAULT: fmdbn.progressive}
 EEG_SPIKES = [898, 10386, 11509, 13179]
+TARGETS = (
+    "The targets are an accuracy within one standard error of persistence or better, and a log "
+    "loss of at most 1.02 times the Markov chain's and 1.05 times the best rival's. The default "
+    "and the chain learn at every row. The last ratio holds the default to the rivals' schedule "
+    "of refits instead, which study 1 describes."
+)
 
 
 class Case:
@@ -86,12 +96,13 @@ class Case:
 def run(report: Report) -> None:
     @functools.cache
     def case(name: str, lead: int) -> Case:
-        return Case(name, SETS[name](report), lead)
+        return Case(name, (SETS | HELD_OUT)[name](report), lead)
 
-    def cases() -> Iterator[Case]:
-        return (case(name, lead) for name in SETS for lead in LEADS)
+    def cases(names: Iterable[str] = SETS) -> Iterator[Case]:
+        return (case(name, lead) for name in names for lead in LEADS)
 
-    against_targets(report, cases)
+    against_targets(report, "The default against its targets", TARGETS, cases())
+    against_targets(report, "The same on sets that did not shape it", "", cases(HELD_OUT))
     against_classifiers(report, cases)
     ablations(report, cases)
     filtering(report, cases)
@@ -99,29 +110,30 @@ def run(report: Report) -> None:
     planted(report)
 
 
-def against_targets(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
-    note = (
-        "The targets are an accuracy within one standard error of persistence or better, and a log "
-        "loss of at most 1.02 times the Markov chain's and 1.05 times the best rival's. The default "
-        "and the chain learn at every row. The last column holds the default to the rivals' "
-        "schedule of refits instead, which the next table describes."
-    )
-    with report.table("The default against its targets", note) as table:
-        for case in cases():
+def against_targets(report: Report, title: str, note: str, cases: Iterator[Case]) -> None:
+    with report.table(title, note) as table:
+        for case in cases:
             losses = {name: case.log_loss(chances) for name, chances in case.methods.items()}
             best, rows = min(rivals.RIVALS, key=losses.__getitem__), case.scored.sum()
-            persistence = case.accuracy(case.newest)
+            accuracy, persistence = map(case.accuracy, (case.methods[DEFAULT], case.newest))
+            error = np.sqrt(persistence * (1 - persistence) / rows)
+            met = {
+                "persistence": accuracy >= persistence - error,
+                "chain": losses[DEFAULT] <= 1.02 * losses[CHAIN],
+                "rival": losses[DEFAULT] <= 1.05 * losses[best],
+            }
             table.append(
                 case.heading
                 | {
                     "rows": rows,
-                    "accuracy": f"{case.accuracy(case.methods[DEFAULT]):.2%}",
+                    "accuracy": f"{accuracy:.2%}",
                     "persistence": f"{persistence:.2%}",
-                    "standard error": f"{np.sqrt(persistence * (1 - persistence) / rows):.2%}",
+                    "standard error": f"{error:.2%}",
                     "log loss / chain's": f"{losses[DEFAULT] / losses[CHAIN]:.3f}",
                     "best rival": best,
                     "log loss / best rival's": f"{losses[DEFAULT] / losses[best]:.3f}",
                     "on their schedule": f"{losses[SCHEDULED] / losses[best]:.3f}",
+                    "missed": ", ".join(name for name in met if not met[name]) or "none",
                 }
             )
 
@@ -161,21 +173,21 @@ def ablations(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
             "mixed arcs": {"current_arcs": False},
             "both": {},
         },
-        "Evolution and averaging": {
-            "initial structure": {"evolve": False},
-            "evolved": {"pool_size": 1},
-            "plain average": {"eta": 0},
-            "weighted average": {},
-        },
     }
-    note = "Accuracy / log loss of the published classifier."
-    for title, variants in studies.items():
-        with report.table(title, note) as table:
+    evolution = {
+        "initial structure": {"evolve": False},
+        "evolved": {"pool_size": 1},
+        "plain average": {"eta": 0},
+        "weighted average": {},
+    }
+    tables = [(title, method, studies[title]) for title in studies for method in OURS]
+    for title, method, variants in [*tables, ("Evolution and averaging", PUBLISHED, evolution)]:
+        with report.table(f"{title}: {method}", "Accuracy / log loss.") as table:
             for case in cases():
                 row = dict(case.heading)
-                for name, options in variants.items():
-                    chances = case.ours(fmdbn.progressive_published, **options) if options else None
-                    row[name] = case.both(case.methods[PUBLISHED] if chances is None else chances)
+                for name, change in variants.items():
+                    chances = case.ours(OURS[method], **change) if change else case.methods[method]
+                    row[name] = case.both(chances)
                 table.append(row)
 
 
@@ -215,14 +227,16 @@ def bad_rows(report: Report, case: Callable[[str, int], Case]) -> None:
 def planted(report: Report) -> None:
     rows, networks, warmup = 2000, 20, 100
     note = (
-        f"Mean accuracy over {networks} networks from `datasets.switching_network`, on {rows:,} rows "
-        "each. The target is 2 points or less behind the true model."
+        f"Mean accuracy over {networks} networks from `datasets.switching_network`, on {rows:,} "
+        "rows each. The target is 2 points or less behind the true model."
     )
     with report.table("Planted networks", note) as table:
         for attributes, classes in ((6, 2), (12, 3)):
             scores = []
             for seed in range(networks):
-                network = datasets.switching_network(jax.random.key(seed), rows, attributes, classes)
+                network = datasets.switching_network(
+                    jax.random.key(seed), rows, attributes, classes
+                )
                 x, labels, truth, arcs = jax.device_get(network)
                 result, links = fmdbn.progressive(x, labels), set(fmdbn.fit(x, labels).links())
                 real = set(map(tuple, np.argwhere(arcs).tolist()))

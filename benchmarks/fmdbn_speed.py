@@ -13,7 +13,6 @@ from jaxts import datasets, fmdbn
 # Every attribute has its own lag and, but for the first, the attribute before it.
 FOREST = [(i, i, 1) for i in range(5)] + [(i, i + 1, 0) for i in range(4)]
 VARIANTS = {
-    "no arcs": functools.partial(fmdbn.progressive_published, links=[]),
     "fixed forest": functools.partial(fmdbn.progressive_published, links=FOREST),
     "published, with evolution": fmdbn.progressive_published,
     "default, with evolution": fmdbn.progressive,
@@ -33,7 +32,7 @@ def at_scale(report: Report) -> None:
         x, labels, truth, _ = jax.device_get(
             datasets.switching_network(jax.random.key(0), MILLION, 10, 3)
         )
-        for name in list(VARIANTS)[1:]:
+        for name in VARIANTS:
             timing = measure(functools.partial(VARIANTS[name], x, labels), repeats=1)
             table.append(
                 {"classifier": name, **timing.columns(), "process peak (MB)": timing.peak_mb}
@@ -74,7 +73,9 @@ def against_river(report: Report) -> None:
             return current
 
         ours = measure(row_by_row, 3).per(SMALL)
-        table.append(_row(1, "default, with evolution", "row by row", ours, theirs.per(SMALL), None))
+        table.append(
+            _row(1, "default, with evolution", "row by row", ours, theirs.per(SMALL), None)
+        )
 
 
 def _river(x: np.ndarray, labels: np.ndarray) -> Timing:

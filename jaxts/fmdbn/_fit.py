@@ -192,11 +192,14 @@ def _pass(
     )
     structure = from_links([] if links is None else links, attributes)
     zero: Any = np.int32(Status.OK)
+    unseen: Any = np.full(attributes, np.nan, values.dtype)
     stream = Stream(
         settings,
         empty_pool(design, structure, len(named), values.dtype),
         no_rows(design.max_lead + 1 + BLOCK, attributes, values.dtype),
         pending=zero,
+        least=unseen,
+        greatest=unseen,
     )
     declared = classes is not None or num_classes is not None
     model = Model(stream, NO_TAG, zero, named, declared, evolves)  # pyright: ignore[reportArgumentType]

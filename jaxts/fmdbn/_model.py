@@ -71,7 +71,8 @@ def predict(
 
     Without `labels`, the classes are filtered: each prediction starts from the earlier one's
     probabilities. A label that is given serves the rows after it as their previous class, and also
-    its own row if the lead is positive. The cost is linear in rows and in attributes.
+    its own row if the lead is positive. A value that lies outside its attribute's range so far, by
+    more than that range's width, counts as missing. The cost is linear in rows and in attributes.
 
     Args:
         model: From `fit`, `fit_published` or `update`.

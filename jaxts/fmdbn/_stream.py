@@ -37,12 +37,17 @@ _MIN_LABELS = 2
 
 @storable("fmdbn.Stream")
 class Stream(eqx.Module):
+    """The pool at the last block's end, and what it takes to go on from there."""
+
     settings: Settings
     pool: Pool
     recent: Rows
     """The last max_lead + 1 + BLOCK rows."""
     pending: Int[Array, ""]
     """How many of them lie past the last block's end."""
+    least: Float[Array, " attributes"]
+    greatest: Float[Array, " attributes"]
+    """The range of all the rows so far, in the data's units. NaN if there were no values."""
 
 
 class Outcome(NamedTuple):
@@ -68,7 +73,7 @@ def advance(
     """Predict the first `count` rows of `new`, whose sequences are numbered from 0."""
     settings, kept = stream.settings, len(stream.recent.x)
     fresh = stream.pool.rows + stream.pending == 0
-    rows, absent = _joined(stream.recent, new, count, restart)
+    rows, absent = _joined(stream.recent, new if learns else _familiar(new, stream), count, restart)
     first = kept - stream.pending + jnp.where(fresh, absent, 0)
     pool, position, probabilities = _run(stream, rows, first, kept + count, design, learns)
 
@@ -91,7 +96,17 @@ def advance(
     if not learns:
         return None, outcome
     recent = jax.tree.map(lambda array: jax.lax.dynamic_slice_in_dim(array, count, kept), rows)
-    return Stream(settings, void_if_failed(pool, status), recent, kept + count - position), outcome
+    least = jnp.fmin(stream.least, jnp.nanmin(new.x, axis=0))
+    greatest = jnp.fmax(stream.greatest, jnp.nanmax(new.x, axis=0))
+    pending = kept + count - position
+    return Stream(settings, void_if_failed(pool, status), recent, pending, least, greatest), outcome
+
+
+def _familiar(new: Rows, stream: Stream) -> Rows:
+    """Gaps in place of values so far out that a model that cannot learn would only be guessing."""
+    width = stream.greatest - stream.least
+    far = (new.x < (stream.least - width)[None]) | (new.x > (stream.greatest + width)[None])
+    return Rows(jnp.where(far, jnp.nan, new.x), new.codes, new.sequence)
 
 
 def _joined(

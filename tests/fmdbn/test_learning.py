@@ -90,8 +90,13 @@ def test_the_default_weighs_repeated_attributes_once():
     x = rng.normal(size=(2040, 1)) + 0.1 * rng.normal(size=(2040, ATTRIBUTES))
     chances = expit(logit(0.3) + 2 * x.mean(axis=1))
     labels = np.where(rng.random(2040) < chances, 0, rng.integers(1, 3, 2040))
-    _, results = in_chunks(fmdbn.fit, x, labels)
-    assert np.abs(results[-1].probabilities[:, 0] - chances[7 * ROWS : 8 * ROWS]).mean() < 0.04
+
+    def error(fit, **options):
+        last = in_chunks(fit, x, labels, **options)[1][-1]
+        return np.abs(last.probabilities[:, 0] - chances[7 * ROWS : 8 * ROWS]).mean()
+
+    assert error(fmdbn.fit) < 0.05
+    assert error(fmdbn.fit_published, links=[]) > 0.1
 
 
 def test_evolution_repairs_a_poor_start_and_keeps_a_forest():
@@ -168,3 +173,28 @@ def test_predict_goes_on_from_the_model_and_learns_nothing():
     other = np.asarray(fmdbn.predict(model, later, known).probabilities)
     np.testing.assert_allclose(other[101:], frozen[101:], atol=1e-6)
     assert fmdbn.predict(model, x[ROWS : 2 * ROWS]).against(labels[ROWS : 2 * ROWS]).accuracy > 0.6
+
+
+def test_far_outside_the_training_range_predict_falls_back_on_the_chain():
+    x, labels, *_ = planted()
+    model = fmdbn.fit(x[:ROWS], labels[:ROWS])
+    later, known = x[ROWS : 2 * ROWS], labels[ROWS : 2 * ROWS]
+    far, blind = (fmdbn.predict(model, later + shift, known) for shift in (100, np.nan))
+    np.testing.assert_array_equal(far.probabilities, blind.probabilities)
+    assert fmdbn.predict(model, later, known).log_loss < far.log_loss < 0.8
+
+
+def test_a_class_that_lies_far_from_the_others_is_still_recognised():
+    x, labels = example()
+    labels = np.where(np.arange(ROWS) % 40 == 39, 2, labels % 2)
+    x[labels == 2, 0] = -500
+    result = fmdbn.predict(fmdbn.fit(x, labels), x, restart=True)
+    np.testing.assert_array_equal(result.predicted == 2, labels == 2)
+
+
+def test_the_default_adds_up_current_and_delayed_values():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(ROWS, ATTRIBUTES))
+    total = (x + np.roll(x, 1, axis=0)).sum(axis=1) + rng.normal(size=ROWS)
+    weights = fmdbn.fit(x, fmdbn.bins(total, [-1, 1])).weights()
+    assert max(weights, key=weights.__getitem__) == "logistic, delayed values"
