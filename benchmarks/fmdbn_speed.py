@@ -60,7 +60,9 @@ def against_river(report: Report) -> None:
                     calls["jit"] = functools.partial(jax.jit(traced), *data)
                     calls["batch"] = functools.partial(jax.jit(batched), *data, np.arange(LEADS))
                 for kind, call in calls.items():
-                    ours = measure(call, 5).per(LEADS if kind == "batch" else 1)
+                    ours = measure(call, 3 if kind == "batch" else 9).per(
+                        LEADS if kind == "batch" else 1
+                    )
                     accuracy = np.ravel(ours.result.accuracy)[0]
                     table.append(_row(rows, name, kind, ours, theirs, accuracy))
 

@@ -109,18 +109,14 @@ def classify(
     sums = forgetting.running_by_class(pool.sums, terms, block.targets)
     beliefs = _beliefs(pool, block, _chain.transitions(counts, settings.smoothing), sums, settings)
 
-    max_lead = pool.beliefs.shape[-1]
-    due = jax.lax.dynamic_slice_in_dim(beliefs, max_lead - block.gap, BLOCK, axis=-1)
-    earned = jnp.sum(_chain.safe_log(due), axis=1, where=block.targets[None])
-    scores = memory(block.targets, -jnp.log(settings.discount)).running(pool.scores, earned)
-    weights = jax.nn.softmax(settings.eta * scores, axis=0)
-    length = jnp.sum(block.valid, dtype=jnp.int32)
-    return jnp.sum(weights[:, None] * beliefs[..., max_lead:], axis=0), dataclasses.replace(
+    probabilities, scores = _averaged(beliefs, pool.scores, block, settings)
+    length, max_lead = jnp.sum(block.valid, dtype=jnp.int32), pool.beliefs.shape[-1]
+    return probabilities, dataclasses.replace(
         pool,
         rows=pool.rows + length,
         counts=counts[..., -1],
         sums=sums[..., -1],
-        scores=scores[..., -1] - jnp.max(scores[..., -1]),
+        scores=scores,
         beliefs=jax.lax.dynamic_slice_in_dim(beliefs, length, max_lead, axis=-1),
     )
 
@@ -190,6 +186,24 @@ def _beliefs(
         return _chain.filter_beliefs(beliefs, jax.vmap(log_priors, 0, 1)(each), evidence, block)
 
     return compute_if(jnp.any(block.filtered), filtered, beliefs)
+
+
+def _averaged(
+    beliefs: Float[Array, "members classes max_lead+rows"],
+    scores: Float[Array, " members"],
+    block: Block,
+    settings: Settings,
+) -> tuple[Float[Array, "classes rows"], Float[Array, " members"]]:
+    """Each row's mean belief, weighted by the members' scores up to it, and the last scores."""
+    if len(scores) == 1:
+        return beliefs[0, :, -BLOCK:], scores
+    max_lead = beliefs.shape[-1] - BLOCK
+    due = jax.lax.dynamic_slice_in_dim(beliefs, max_lead - block.gap, BLOCK, axis=-1)
+    earned = jnp.sum(_chain.safe_log(due), axis=1, where=block.targets[None])
+    scores = memory(block.targets, -jnp.log(settings.discount)).running(scores, earned)
+    weights = jax.nn.softmax(settings.eta * scores, axis=0)
+    mean = jnp.sum(weights[:, None] * beliefs[..., max_lead:], axis=0)
+    return mean, scores[:, -1] - jnp.max(scores[:, -1])
 
 
 def _searched(
