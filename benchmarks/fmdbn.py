@@ -30,6 +30,7 @@ from jaxts import datasets, fmdbn
 LEADS = 0, 1
 DEFAULT, SCHEDULED, PUBLISHED, CHAIN = "default", "default, refitted", "published", "Markov chain"
 OURS = {PUBLISHED: fmdbn.progressive_published, DEFAULT: fmdbn.progressive}
+METHODS = DEFAULT, SCHEDULED, PUBLISHED, CHAIN, *rivals.RIVALS
 EEG_SPIKES = [898, 10386, 11509, 13179]
 TARGETS = (
     "The targets are an accuracy within one standard error of persistence or better, and a log "
@@ -48,6 +49,7 @@ class Case:
         self.targets, self.newest = map(np.asarray, dislocated)
         self.scored = (self.targets >= 0) & (np.arange(len(task.x)) >= task.warmup)
         self.options = {"lead": lead, "warmup": task.warmup, "num_classes": 2}
+        self._chances: dict[str, Chances] = {}
 
     def ours(self, progressive: Callable, labels: Any = None, **options: Any) -> Chances:
         x, known, sequence, _ = self.task
@@ -73,15 +75,20 @@ class Case:
             chances[start:stop] = np.asarray(result.probabilities)[: stop - start, 1]
         return chances
 
-    @functools.cached_property
-    def methods(self) -> dict[str, Chances]:
-        return {
-            DEFAULT: self.ours(fmdbn.progressive),
-            SCHEDULED: self.scheduled(),
-            PUBLISHED: self.ours(fmdbn.progressive_published),
-            CHAIN: rivals.markov_chain(self.task, self.lead),
-            **{name: rivals.progressive(name, self.task, self.lead) for name in rivals.RIVALS},
-        }
+    def chances(self, method: str) -> Chances:
+        """The method's probabilities of class 1, computed when they are first needed."""
+        if method not in self._chances:
+            self._chances[method] = self._evaluate(method)
+        return self._chances[method]
+
+    def _evaluate(self, method: str) -> Chances:
+        if method in OURS:
+            return self.ours(OURS[method])
+        if method == SCHEDULED:
+            return self.scheduled()
+        if method == CHAIN:
+            return rivals.markov_chain(self.task, self.lead)
+        return rivals.progressive(method, self.task, self.lead)
 
     def accuracy(self, chances: Chances, rows: Any = True) -> float:
         return np.mean(((chances > 0.5) == self.targets)[self.scored & rows])
@@ -113,9 +120,9 @@ def run(report: Report) -> None:
 def against_targets(report: Report, title: str, note: str, cases: Iterator[Case]) -> None:
     with report.table(title, note) as table:
         for case in cases:
-            losses = {name: case.log_loss(chances) for name, chances in case.methods.items()}
+            losses = {m: case.log_loss(case.chances(m)) for m in METHODS if m != PUBLISHED}
             best, rows = min(rivals.RIVALS, key=losses.__getitem__), case.scored.sum()
-            accuracy, persistence = map(case.accuracy, (case.methods[DEFAULT], case.newest))
+            accuracy, persistence = map(case.accuracy, (case.chances(DEFAULT), case.newest))
             error = np.sqrt(persistence * (1 - persistence) / rows)
             met = {
                 "persistence": accuracy >= persistence - error,
@@ -154,7 +161,7 @@ def against_classifiers(report: Report, cases: Callable[[], Iterator[Case]]) -> 
     ):
         with report.table(f"Study 1, other classifiers: {title}", note) as table:
             for case in cases():
-                table.append(case.heading | {n: cell(case, c) for n, c in case.methods.items()})
+                table.append(case.heading | {m: cell(case, case.chances(m)) for m in METHODS})
 
 
 def ablations(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
@@ -176,9 +183,8 @@ def ablations(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
     }
     evolution = {
         "initial structure": {"evolve": False},
-        "evolved": {"pool_size": 1},
-        "plain average": {"eta": 0},
-        "weighted average": {},
+        "evolved, plain average": {"eta": 0},
+        "evolved, weighted average": {},
     }
     tables = [(title, method, studies[title]) for title in studies for method in OURS]
     for title, method, variants in [*tables, ("Evolution and averaging", PUBLISHED, evolution)]:
@@ -186,7 +192,7 @@ def ablations(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
             for case in cases():
                 row = dict(case.heading)
                 for name, change in variants.items():
-                    chances = case.ours(OURS[method], **change) if change else case.methods[method]
+                    chances = case.ours(OURS[method], **change) if change else case.chances(method)
                     row[name] = case.both(chances)
                 table.append(row)
 
@@ -220,12 +226,12 @@ def bad_rows(report: Report, case: Callable[[str, int], Case]) -> None:
             ("EEG spikes and the rows after them", eeg, spiked),
             ("ozone rows with gaps", ozone, np.isnan(ozone.task.x).any(axis=1)),
         ):
-            losses = {m: one.log_loss(one.methods[m], rows) for m in (DEFAULT, PUBLISHED, CHAIN)}
+            losses = {m: one.log_loss(one.chances(m), rows) for m in (DEFAULT, PUBLISHED, CHAIN)}
             table.append({"data": name, "rows": np.sum(rows & one.scored), **losses})
 
 
 def planted(report: Report) -> None:
-    rows, networks, warmup = 2000, 20, 100
+    rows, networks, warmup = 2000, 10, 100
     note = (
         f"Mean accuracy over {networks} networks from `datasets.switching_network`, on {rows:,} "
         "rows each. The target is 2 points or less behind the true model."

@@ -70,18 +70,18 @@ def _simulate(
     # An earlier attribute as the other parent rules out cycles, and keeps the process stable.
     parent = (choice * index.astype(dtype)).astype(index.dtype)
     other = (index[None] == parent[:, None]) & (index > 0)[:, None]
-    current, mixed = other & (kind < 0.6)[:, None], other & (kind > 0.75)[:, None]
-    lagged = (identity > 0) & (own < 0.75)[:, None]
+    current: Array = other & (kind < 0.6)[:, None]
+    mixed: Array = other & (kind > 0.75)[:, None]
+    lagged: Array = (identity > 0) & (own < 0.75)[:, None]
 
     mean, memory, strength, spread = jax.random.uniform(
         keys[1], (4, classes, attributes), dtype, -1
     )
     mean, spread = 3**0.5 * separation * mean, 1 + 0.25 * spread
-    slope = (jnp.sign(sign - 0.5)[None] * (0.7 + 0.2 * strength))[..., None]
+    slope: Array = (jnp.sign(sign - 0.5)[None] * (0.7 + 0.2 * strength))[..., None]
     whitening = identity[None] - jnp.where(current[None], slope, 0)
-    delayed = jnp.where(
-        lagged[None], 0.5 + 0.2 * memory[..., None], jnp.where(mixed[None], slope, 0)
-    )
+    own_slope: Array = 0.5 + 0.2 * memory[..., None]
+    delayed = jnp.where(lagged[None], own_slope, jnp.where(mixed[None], slope, 0))
     mixing = jnp.linalg.inv(whitening)
 
     transition = jnp.where(jnp.eye(classes, dtype=bool), stay, (1 - stay) / (classes - 1))

@@ -150,14 +150,16 @@ def regress(
     mean = jnp.where(has_lag, means[0], means[0] + means[1])
     tt, to = jnp.where(has_lag, tt, tt + 2 * tl + ll), jnp.where(has_lag, to, to + lo)
 
-    trained = spare >= _MIN_SPARE_EXAMPLES - 0.5
+    trained: Array = spare >= _MIN_SPARE_EXAMPLES - 0.5
     lag_precision = jnp.where(has_lag & trained, 1 / jnp.maximum(ll, _RELATIVE_FLOOR), 0)
     on_lag, other_on_lag = tl * lag_precision, lo * lag_precision
     tt, to, oo = tt - on_lag * tl, to - on_lag * lo, oo - other_on_lag * lo
-    other_slope = jnp.where(has_other & trained, to / jnp.maximum(oo, _RELATIVE_FLOOR), 0)
+    other_slope = jnp.where(
+        has_other & trained, jnp.divide(to, jnp.maximum(oo, _RELATIVE_FLOOR)), 0
+    )
     lag_slope = on_lag - other_slope * other_on_lag
     variance = jnp.maximum(tt - other_slope * to, _RELATIVE_FLOOR * size + _ABSOLUTE_FLOOR)
-    intercept = mean - lag_slope * means[1] - other_slope * means[2]
+    intercept: Array = mean - lag_slope * means[1] - other_slope * means[2]
     return Regression(
         jnp.where(trained, intercept, 0), lag_slope, other_slope, jnp.where(trained, variance, 1)
     )

@@ -123,7 +123,7 @@ def _encode_traced(values: Any, classes: Classes) -> tuple[Values, Values]:
 
 
 def _as_classes(classes: Any, count: int | None) -> Classes:
-    if isinstance(classes, str) or not np.iterable(classes):
+    if isinstance(classes, str) or not hasattr(classes, "__iter__"):
         raise ValueError(f"`classes` must list the classes, but is {classes!r}.")
     cells = _as_labels(classes.tolist() if hasattr(classes, "tolist") else list(classes), "classes")
     named = tuple(cell for cell in cells if cell is not None)

@@ -5,7 +5,7 @@ refits them to the latest examples; older ones live on as a quadratic, so the co
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -123,7 +123,7 @@ def refitted(
     leaving = jnp.arange(BLOCK, dtype=jnp.int32) < length
     attributes, classes = len(levels), len(offsets)
     variances = np.array([prior[:3] for prior in PRIORS.values()], kept.dtype)
-    precision = np.repeat(1 / variances, [attributes, attributes, 1 + classes], axis=1)
+    precision: Any = np.repeat(1 / variances, [attributes, attributes, 1 + classes], axis=1)
     sharing = jnp.where(np.arange(features.shape[1]) < 2 * attributes, jnp.maximum(varying, 1), 1)
 
     def refit(
@@ -216,5 +216,5 @@ def _features(
 
 def _log_odds(probabilities: Float[Array, "classes rows"]) -> Float[Array, "classes rows"]:
     # Summing the others keeps the digits that 1 - p would lose.
-    others = 1 - np.eye(len(probabilities), dtype=probabilities.dtype)
+    others = 1 - jnp.eye(len(probabilities), dtype=probabilities.dtype)
     return safe_log(probabilities) - safe_log(others @ probabilities)

@@ -1,7 +1,6 @@
 """A fitted classifier, and the calls that put new rows through it."""
 
 import dataclasses
-import numbers
 import zlib
 from typing import Any
 
@@ -34,6 +33,7 @@ from jaxts.fmdbn._transformations import UNKNOWN
 
 # The bound on classes x attributes², which the work per row and the model's size follow.
 _MAX_SIZE = 2**18
+_NUMBERS = int, float, np.integer, np.floating
 NO_TAG = np.int32(-1)
 
 
@@ -220,7 +220,7 @@ def _tags(sequence_id: Any) -> tuple[Values, Values]:
         return ends[0], ends[-1]
 
     def tag(label: Any) -> Any:
-        whole = isinstance(label, numbers.Real) and abs(label) < 2**31 and label == int(label)  # pyright: ignore
+        whole = isinstance(label, _NUMBERS) and abs(label) < 2**31 and label == int(label)
         checksum = int(label) if whole else zlib.crc32(str(label).encode(errors="replace"))
         return np.int32(checksum & (2**31 - 1))
 

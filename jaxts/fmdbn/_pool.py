@@ -164,7 +164,8 @@ def _beliefs(
     )
     logs = factors.gaussian() if logistic is None else factors.heavy_tailed()
     # Terms that the classes share would round the others away.
-    evidence = jnp.sum(logs - jnp.max(logs, axis=0, keepdims=True), axis=2).swapaxes(0, 1)
+    shared = jax.lax.stop_gradient(jnp.max(logs, axis=0, keepdims=True))
+    evidence = jnp.sum(logs - shared, axis=2).swapaxes(0, 1)
     if logistic is not None:
         tempered = evidence[:, None] * np.array(POWERS, evidence.dtype)[None, :, None, None]
         evidence = jnp.pad(jax.lax.collapse(tempered, 0, 2), ((_LEADING, 0), (0, 0), (0, 0)))
@@ -203,7 +204,9 @@ def _averaged(
     scores = memory(block.targets, -jnp.log(settings.discount)).running(scores, earned)
     weights = jax.nn.softmax(settings.eta * scores, axis=0)
     mean = jnp.sum(weights[:, None] * beliefs[..., max_lead:], axis=0)
-    return mean, scores[:, -1] - jnp.max(scores[:, -1])
+    # The gradient of `max` is NaN if the compiler rounds two copies of its argument differently.
+    last = scores[:, -1]
+    return mean, last - last[jnp.argmax(last)]
 
 
 def _searched(

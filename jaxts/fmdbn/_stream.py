@@ -79,7 +79,7 @@ def advance(
 
     index = jnp.arange(len(new.x), dtype=jnp.int32)
     scored = ~fresh | (index - absent >= settings.warmup)
-    targets = shifted(rows.codes, settings.lead, rows.sequence, UNKNOWN)[kept:-BLOCK]
+    targets: Array = shifted(rows.codes, settings.lead, rows.sequence, UNKNOWN)[kept:-BLOCK]
     previous = shifted(rows.codes, jnp.minimum(settings.lead, 1) - 1, rows.sequence, UNKNOWN)
     probabilities = probabilities[kept:-BLOCK]
     present = jnp.sum(jnp.any(~jnp.isnan(new.x), axis=1))
@@ -141,7 +141,7 @@ def _run(
     classes, dtype = stream.pool.counts.shape[1], rows.x.dtype
 
     def process(pool: Pool, position: Array, length: Array, whole: Array) -> tuple[Pool, Array]:
-        window = jax.tree.map(
+        window: Rows = jax.tree.map(
             lambda a: jax.lax.dynamic_slice_in_dim(a, position - history, history + BLOCK), rows
         )
         if not learns:

@@ -85,7 +85,7 @@ def maximum_branching(scores: Float[Array, "nodes nodes+1"]) -> Int[Array, " nod
     nodes = len(scores)
     index = jnp.arange(nodes, dtype=jnp.int32)
 
-    def merge(carry: tuple) -> tuple:
+    def merge(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         _, rounds, scores, group, log = carry
         source_group = jnp.append(group, jnp.int32(nodes))
         outside = jnp.where(group[:, None] != source_group[None], scores, -jnp.inf)
@@ -100,7 +100,7 @@ def maximum_branching(scores: Float[Array, "nodes nodes+1"]) -> Int[Array, " nod
 
     def split(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         rounds, parents = carry
-        group, chosen = log[rounds - 1]
+        group, chosen = jnp.unstack(log[rounds - 1])
         entered = jnp.any((group[:, None] == group[None]) & (parents >= 0)[None], axis=1)
         return rounds - 1, jnp.where(entered, parents, chosen)
 

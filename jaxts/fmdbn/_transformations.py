@@ -98,7 +98,7 @@ def bins(series: Any, edges: Any) -> Values:
     return xp.where(xp.isnan(values), UNKNOWN, exceeded)
 
 
-def shifted(values: Any, steps: Any, sequence: Any, fill: float) -> Values:
+def shifted(values: Any, steps: Any, sequence: Any, fill: float) -> Any:
     """values[t + steps] at each row t, and `fill` where that lies outside t's sequence."""
     xp = _module(values, steps, sequence)
     source = xp.arange(len(values), dtype=np.int32) + steps
