@@ -5,10 +5,12 @@ from jaxts.datasets._gas_flow import gas_flow
 from jaxts.datasets._hide import hide_blocks, hide_scattered
 from jaxts.datasets._mackey_glass import mackey_glass
 from jaxts.datasets._sensor_faults import Spoilt, inject_fault, inject_lapses, sensor_plant
+from jaxts.datasets._switching_network import SwitchingNetwork, switching_network
 from jaxts.datasets._visual_field import VisualFields, field_grid, visual_fields
 
 __all__ = [
     "Spoilt",
+    "SwitchingNetwork",
     "VisualFields",
     "field_grid",
     "gas_flow",
@@ -19,5 +21,6 @@ __all__ = [
     "level_dependent_noise",
     "mackey_glass",
     "sensor_plant",
+    "switching_network",
     "visual_fields",
 ]
