@@ -1,6 +1,14 @@
 """What every family shares: input checks, scaling, lag windows, status and predictions."""
 
 from jaxts._core._chunks import in_chunks
+from jaxts._core._columns import (
+    Names,
+    as_named_matrix,
+    column_names,
+    matching_order,
+    unnamed,
+    with_names,
+)
 from jaxts._core._gaussian import Gaussian, condition
 from jaxts._core._hmm import chain_step, filter_chain
 from jaxts._core._inputs import (
@@ -65,6 +73,7 @@ __all__ = [
     "Gaussian",
     "JohnsonPrediction",
     "LocationScalePrediction",
+    "Names",
     "NormalPrediction",
     "Prediction",
     "Scaling",
@@ -75,6 +84,7 @@ __all__ = [
     "as_count",
     "as_floats",
     "as_matrix",
+    "as_named_matrix",
     "as_positive",
     "as_probability",
     "as_sequence_id",
@@ -84,6 +94,7 @@ __all__ = [
     "check_resolution",
     "check_time_index",
     "choose",
+    "column_names",
     "compiled",
     "compiled_for_one_use",
     "compute_if",
@@ -101,6 +112,7 @@ __all__ = [
     "is_traced",
     "judged",
     "masked_mean",
+    "matching_order",
     "narrow",
     "non_finite",
     "pad_front",
@@ -114,8 +126,10 @@ __all__ = [
     "storable",
     "take_rows",
     "time_column",
+    "unnamed",
     "void_if_failed",
     "windows_ending_at",
+    "with_names",
     "without_wild_values",
     "worst",
 ]

@@ -5,7 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from jaxts._core import Status, as_count, check_resolution, is_traced, narrow, report
+from jaxts._core import Status, as_count, check_resolution, column_names, is_traced, narrow, report
 from jaxts.fmdbn._block import BLOCK
 from jaxts.fmdbn._classification import Classification
 from jaxts.fmdbn._labels import choose_classes
@@ -202,5 +202,6 @@ def _pass(
         greatest=unseen,
     )
     declared = classes is not None or num_classes is not None
-    model = Model(stream, NO_TAG, zero, named, declared, evolves)  # pyright: ignore[reportArgumentType]
+    names = column_names(x, "x")
+    model = Model(stream, NO_TAG, zero, named, declared, evolves, names)  # pyright: ignore[reportArgumentType]
     return run(model, values, read, sequence, sequence_id, np.False_, learns=True)

@@ -11,8 +11,9 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxts._core import (
+    Names,
     Values,
-    as_matrix,
+    as_named_matrix,
     as_sequence_id,
     check_time_index,
     is_traced,
@@ -49,6 +50,7 @@ class Model(eqx.Module):
     declared: bool = eqx.field(static=True)
     """Whether the user fixed the classes, so that any other label is a mistake."""
     evolves: bool = eqx.field(static=True)
+    names: Names = eqx.field(static=True, default=None)
 
     def links(self) -> list[Link]:
         """The newest structure's arcs between attributes, as (parent, child, lag)."""
@@ -77,6 +79,7 @@ def predict(
     Args:
         model: From `fit`, `fit_published` or `update`.
         x: Attributes, (rows, attributes), NaN where missing. One row has shape (1, attributes).
+            A frame's columns are matched to the model's by name.
         labels: One per row; -1, NaN or None where unknown.
         sequence_id: A label per row. The first row goes on from the model's last if they have the
             same one.
@@ -97,9 +100,11 @@ def update(
     return model, report(classification)
 
 
-def read_rows(x: Any, labels: Any, sequence_id: Any) -> tuple[Values, Labels, Values]:
+def read_rows(
+    x: Any, labels: Any, sequence_id: Any, names: Names = None
+) -> tuple[Values, Labels, Values]:
     """The attributes at their own precision, the labels, and the sequences numbered from 0."""
-    values = as_matrix(x, "x")
+    values = as_named_matrix(x, "x", names)
     sequence = as_sequence_id(sequence_id, len(values))
     check_time_index(x, "x", sequence)
     return values, read_labels(labels, len(values), sequence), sequence
@@ -158,13 +163,13 @@ def _follow(
     model: Model, x: Any, labels: Any, sequence_id: Any, restart: Any, learns: bool
 ) -> tuple[Model, Classification]:
     recent = _single(model).stream.recent.x
-    shape = as_matrix(x, "x").shape
+    shape = as_named_matrix(x, "x", model.names).shape
     if shape[1] != recent.shape[1]:
         raise ValueError(
             f"`x` must have shape (rows, {recent.shape[1]}) as in training, but has {shape}. "
             "Pass one row as `x[None]`."
         )
-    values, read, sequence = read_rows(x, labels, sequence_id)
+    values, read, sequence = read_rows(x, labels, sequence_id, model.names)
     if not model.declared:
         model = _with_classes(model, extended(model.classes, read))
     values, restart = narrow(values, "x", recent.dtype), as_switch(restart, "restart")

@@ -8,9 +8,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
+    Names,
     Scaling,
     Values,
     as_matrix,
+    as_named_matrix,
     as_sequence_id,
     as_series,
     as_vector,
@@ -46,9 +48,11 @@ class Training(NamedTuple):
         return self.position >= rows
 
 
-def as_sensors(inputs: Any, name: str, dtype: Any, sequence: Values | None = None) -> Values:
+def as_sensors(
+    inputs: Any, name: str, dtype: Any, sequence: Values | None = None, names: Names = None
+) -> Values:
     check_time_index(inputs, name, sequence)
-    return narrow(as_matrix(inputs, name), name, dtype)
+    return narrow(as_named_matrix(inputs, name, names), name, dtype)
 
 
 def join(sensors: Values, series: Values, name: str) -> Values:

@@ -3,6 +3,7 @@
 import dataclasses
 from functools import partial
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,12 +12,14 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import (
     Gaussian,
     JohnsonPrediction,
+    Names,
     Scaling,
     Status,
     compute_if,
     interpolate,
     is_traced,
     storable,
+    unnamed,
 )
 from jaxts.kdbn import _linear, _network
 from jaxts.kdbn._calibration import Calibration, calibrated, johnson, tail_weight
@@ -46,6 +49,7 @@ class DefaultModel(Model):
     calibration: Calibration
     scaling: Scaling
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     @property
     def max_order(self) -> int:
@@ -54,8 +58,8 @@ class DefaultModel(Model):
     @property
     def pruned(self) -> "DefaultModel":
         if self.kernel is None or is_traced(self.kernel.helps) or np.asarray(self.kernel.helps):
-            return self
-        return dataclasses.replace(self, kernel=None)
+            return unnamed(self)
+        return dataclasses.replace(self, kernel=None, names=None)
 
     def forecast_table(self, past: Array, future: Array, method: Method) -> JohnsonPrediction:
         _refuse_exact(method)

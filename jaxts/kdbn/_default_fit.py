@@ -8,10 +8,12 @@ import jax.numpy as jnp
 from jaxts._core import (
     Status,
     as_count,
+    column_names,
     compiled_for_one_use,
     flag,
     judged,
     report,
+    with_names,
     worst,
 )
 from jaxts.kdbn._calibration import fit_calibration
@@ -46,8 +48,10 @@ def fit(
     """
     steps = min(as_count(horizon, "horizon", maximum=MAX_HORIZON), _MAX_CALIBRATED_STEPS)
     rehearsal = rehearse(*as_training(series, inputs, sequence_id), horizon=steps)
+    model = _calibrate(rehearsal, *choose_kernel_expert(rehearsal))
+    model = with_names(model, column_names(inputs, "inputs"))
     return report(
-        _calibrate(rehearsal, *choose_kernel_expert(rehearsal)),
+        model,
         TOO_FEW_ROWS=f"`series` needs {MIN_WINDOWS + 1} observations, and one more for each "
         "further sequence.",
     )

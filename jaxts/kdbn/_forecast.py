@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
     LocationScalePrediction,
+    Names,
     Status,
     Values,
     as_count,
@@ -122,6 +123,7 @@ class _Shape(NamedTuple):
 
     inputs: int
     dtype: Any
+    names: Names
 
 
 def _shape_of(model: Model) -> _Shape:
@@ -133,7 +135,7 @@ def _shape_of(model: Model) -> _Shape:
     *batch, channels = scale.shape
     if batch:
         raise ValueError("`model` is a batch of models. Use it under `jax.vmap`.")
-    return _Shape(channels - 1, scale.dtype)
+    return _Shape(channels - 1, scale.dtype, model.names)
 
 
 def as_table(model: Model, series: Any, inputs: Any, name: str) -> Values:
@@ -157,7 +159,8 @@ def as_question(
 ) -> tuple[Values, Values]:
     """The past and the future as tables. A concrete past is cut or padded to a standard length."""
     past = as_table(model, history, inputs, "history")
-    future = as_future(past, as_count(horizon, "horizon", maximum=MAX_HORIZON), future_inputs)
+    horizon = as_count(horizon, "horizon", maximum=MAX_HORIZON)
+    future = as_future(model, past, horizon, future_inputs)
     if not isinstance(past, np.ndarray):
         return past, future
     order = model.max_order
@@ -169,12 +172,12 @@ def as_question(
     return pad_front(past, padded_length(len(past), CONTEXT)), future
 
 
-def as_future(past: Values, horizon: int, future_inputs: Any) -> Values:
+def as_future(model: Model, past: Values, horizon: int, future_inputs: Any) -> Values:
     """The table that continues `past`, NaN but for the inputs that are known."""
     unknown = np.full((horizon, past.shape[1]), np.nan, past.dtype)
     if future_inputs is None:
         return unknown
-    known = _as_inputs(future_inputs, "future_inputs", _Shape(past.shape[1] - 1, past.dtype))
+    known = _as_inputs(future_inputs, "future_inputs", _shape_of(model))
     if len(known) != horizon:
         raise ValueError(
             f"`future_inputs` must have one row per step, {horizon}, but has {len(known)}. "
@@ -184,7 +187,7 @@ def as_future(past: Values, horizon: int, future_inputs: Any) -> Values:
 
 
 def _as_inputs(inputs: Any, name: str, shape: _Shape) -> Values:
-    sensors = as_sensors(inputs, name, shape.dtype)
+    sensors = as_sensors(inputs, name, shape.dtype, names=shape.names)
     if sensors.shape[1] != shape.inputs:
         raise ValueError(
             f"`{name}` has {sensors.shape[1]} columns, but the model was fitted with "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import equinox as eqx
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import LocationScalePrediction, Scaling
+from jaxts._core import LocationScalePrediction, Names, Scaling, unnamed
 
 
 class Method(NamedTuple):
@@ -24,6 +24,7 @@ class Model(eqx.Module):
 
     scaling: eqx.AbstractVar[Scaling]
     status: eqx.AbstractVar[Int[Array, ""]]
+    names: eqx.AbstractVar[Names]
 
     @property
     def num_inputs(self) -> int:
@@ -31,8 +32,8 @@ class Model(eqx.Module):
 
     @property  # Equinox takes longer to bind a method than a forecast takes to run.
     def pruned(self) -> "Model":
-        """The model without the parts that are known not to run, and so need no compiling."""
-        return self
+        """The model without its names and the parts known not to run, to spare compilations."""
+        return unnamed(self)
 
     @property
     @abc.abstractmethod

@@ -2,18 +2,21 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
+    Names,
     NormalPrediction,
     Scaling,
     Status,
     Values,
     as_count,
     as_positive,
+    column_names,
     compiled_for_one_use,
     flag,
     is_traced,
@@ -22,6 +25,7 @@ from jaxts._core import (
     safe_sqrt,
     setting_status,
     storable,
+    with_names,
     worst,
 )
 from jaxts.kdbn import _network
@@ -48,6 +52,7 @@ class PublishedModel(Model):
     order: Int[Array, ""]
     scaling: Scaling
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     @property
     def max_order(self) -> int:
@@ -140,6 +145,7 @@ def fit_published(
     layout = Layout(table.shape[1], basis, _NOISE_BASIS if varying_noise else 0)
     limit = as_count(max_windows, "max_windows", MIN_WINDOWS, MAX_WINDOWS)
     model = _fit(table, sequence, order, width, layout=layout, max_order=max_order, limit=limit)
+    model = with_names(model, column_names(inputs, "inputs"))
     return report(model, TOO_FEW_ROWS=rows_needed(max_order))
 
 

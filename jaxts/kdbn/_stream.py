@@ -81,7 +81,8 @@ def start_stream(
     The other arguments are those of `forecast`.
     """
     table = as_table(model, history, inputs, "history")
-    future = as_future(table, as_count(horizon, "horizon", 1, MAX_STREAM_HORIZON), future_inputs)
+    horizon = as_count(horizon, "horizon", 1, MAX_STREAM_HORIZON)
+    future = as_future(model, table, horizon, future_inputs)
     level, rate = (
         as_probability(level, "level", table.dtype),
         as_probability(rate, "rate", table.dtype),
@@ -101,9 +102,10 @@ def update(stream: Stream, value: Any, *, inputs: Any = None, future_inputs: Any
     value = as_floats(value, "value")
     if value.size != 1:
         raise ValueError(f"`value` must be one number, but has shape {value.shape}. See `run`.")
-    row = None if inputs is None else as_floats(inputs, "inputs").reshape(1, -1)
-    table = as_table(_model_of(stream), value.reshape(1), row, "value")
-    future = as_future(table, len(stream.widths.offset), future_inputs)
+    if inputs is not None and not hasattr(inputs, "columns"):
+        inputs = as_floats(inputs, "inputs").reshape(1, -1)
+    table = as_table(_model_of(stream), value.reshape(1), inputs, "value")
+    future = as_future(stream.model, table, len(stream.widths.offset), future_inputs)
     return report(_update(stream, table, future))
 
 

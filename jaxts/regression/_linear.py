@@ -2,13 +2,25 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Values, as_positive, compiled, judged, report, safe_sqrt, storable
+from jaxts._core import (
+    Names,
+    Values,
+    as_positive,
+    column_names,
+    compiled,
+    judged,
+    report,
+    safe_sqrt,
+    storable,
+    with_names,
+)
 from jaxts.regression._data import (
     MIN_NOISE,
     NEED_ROWS,
@@ -44,6 +56,7 @@ class LinearModel(Regressor):
     ridge: Float[Array, ""]
     summary: Summary
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     @property
     def intercept(self) -> Float[Array, ""]:
@@ -77,7 +90,9 @@ def fit_linear(
     scale = as_positive(prior_scale, "prior_scale", raw.x.dtype)
     if scale.shape not in ((), raw.x.shape[1:]):
         raise ValueError(f"`prior_scale` must be one number or one per input, not {scale.shape}.")
-    return report(_fit(raw, as_ridge(ridge, raw), scale), TOO_FEW_ROWS=NEED_ROWS)
+    model = _fit(raw, as_ridge(ridge, raw), scale)
+    model = with_names(model, column_names(x, "x"))
+    return report(model, TOO_FEW_ROWS=NEED_ROWS)
 
 
 @compiled

@@ -2,12 +2,25 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Status, Values, compiled, flag, judged, masked_mean, report, storable
+from jaxts._core import (
+    Names,
+    Status,
+    Values,
+    column_names,
+    compiled,
+    flag,
+    judged,
+    masked_mean,
+    report,
+    storable,
+    with_names,
+)
 from jaxts.kernels import Gaussian, Kernel
 from jaxts.regression._data import (
     MIN_NOISE,
@@ -53,6 +66,7 @@ class LSSVR(Regressor):
     noise_variance: Float[Array, ""]
     summary: Summary
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     def moments(self, x: Float[Array, "rows inputs"]) -> tuple[Array, Array]:
         excess = self.kernel.excess(x, self.centres)
@@ -89,6 +103,7 @@ def fit_lssvr(
     """
     raw = as_table(x, y, limit=ROW_LIMIT)
     model = _fit(raw, as_kernel(width, kernel, raw), as_ridge(ridge, raw))
+    model = with_names(model, column_names(x, "x"))
     return report(model, TOO_FEW_ROWS=NEED_ROWS, SOLVE_FAILED="A larger `ridge` may help.")
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
+    Names,
     NormalPrediction,
     Status,
     Values,
-    as_matrix,
+    as_named_matrix,
     compiled,
     data_status,
     flag,
@@ -25,6 +26,7 @@ from jaxts._core import (
     report,
     safe_sqrt,
     take_rows,
+    unnamed,
     worst,
 )
 from jaxts.regression._data import Summary
@@ -39,6 +41,7 @@ class Regressor(eqx.Module):
     noise_variance: eqx.AbstractVar[Float[Array, ""]]
     summary: eqx.AbstractVar[Summary]
     status: eqx.AbstractVar[Int[Array, ""]]
+    names: eqx.AbstractVar[Names]
 
     @property
     def origin(self) -> Float[Array, " inputs"]:
@@ -55,13 +58,15 @@ class Regressor(eqx.Module):
 def predict(model: Regressor, x: Any) -> NormalPrediction:
     """The predictive distribution of the target, noise included, at each row of `x`.
 
-    A row with a missing input gets the mean and variance of the training targets.
+    A row with a missing input gets the mean and variance of the training targets. A frame's
+    columns are matched to the model's by name.
     """
     if not isinstance(model, Regressor):
         raise ValueError(f"`model` must be a fitted regression, but is a {type(model).__name__}.")
     if model.origin.ndim != 1:
         raise ValueError("`model` is a batch of models. Predict under `jax.vmap`.")
-    x, dtype = as_matrix(x, "x"), model.origin.dtype
+    x, dtype = as_named_matrix(x, "x", model.names), model.origin.dtype
+    model = unnamed(model)
     rows, inputs = len(x), len(model.origin)
     if x.shape[1] != inputs:
         raise ValueError(

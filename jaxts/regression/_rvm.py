@@ -2,18 +2,22 @@
 
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
+    Names,
     as_count,
+    column_names,
     compiled,
     judged,
     report,
     safe_sqrt,
     storable,
+    with_names,
 )
 from jaxts.kernels import Gaussian, Kernel
 from jaxts.regression._basis import choose_centres, normalise, triangular_factor
@@ -64,6 +68,7 @@ class RVM(Regressor):
     reach: Float[Array, ""]
     summary: Summary
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     def moments(self, x: Float[Array, "rows inputs"]) -> tuple[Array, Array]:
         features = self.kernel.level + self.kernel.excess(x, self.centres)
@@ -122,6 +127,7 @@ def fit_rvm(
     )
     raw = as_table(x, y, sample_weight, limit)
     model = _fit(raw, as_kernel(width, kernel, raw), slots=max_basis, candidates=max_candidates)
+    model = with_names(model, column_names(x, "x"))
     return report(model, TOO_FEW_ROWS=NEED_ROWS)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxts._core import (
+    Names,
     Status,
     Values,
     as_matrix,
@@ -15,15 +16,14 @@ from jaxts._core import (
     as_sequence_id,
     check_resolution,
     check_time_index,
+    column_names,
     flag,
+    matching_order,
     narrow,
-    time_column,
     worst,
 )
 
 MAX_CHANNELS = 1024
-
-Names = tuple[str | int, ...] | None
 
 
 class Table(NamedTuple):
@@ -37,16 +37,6 @@ class Table(NamedTuple):
     values: Values
     names: Names
     order: np.ndarray | None = None
-
-
-def column_names(data: Any, name: str) -> Names:
-    """The labels of a frame's variables. Those that are not whole numbers become text."""
-    columns = getattr(data, "columns", None)
-    if columns is None:
-        return None
-    times = time_column(data, name)
-    labels = (int(c) if isinstance(c, numbers.Integral) else str(c) for c in columns)
-    return tuple(label for label in labels if label != times)
 
 
 def training_table(data: Any, name: str) -> Table:
@@ -75,24 +65,6 @@ def matched_table(data: Any, name: str, names: Names, like: Values) -> Table:
         )
     values = narrow(values, name, like.dtype)
     return Table(values if order is None else values[:, order], given or names, order)
-
-
-def matching_order(given: Names, names: Names, name: str) -> np.ndarray | None:
-    """Where each of `names` stands among the `given` columns, or None if nothing has to move."""
-    if given is None or names is None or given == names:
-        return None
-    absent, unknown = [c for c in names if c not in given], [c for c in given if c not in names]
-    if absent or unknown:
-        raise ValueError(
-            f"`{name}` has other columns than the model was fitted on (absent: {absent!r:.200}, "
-            f"unknown: {unknown!r:.200}). Add the absent ones as NaN, and drop the unknown ones."
-        )
-    if len(set(given)) < max(len(given), len(names)):
-        raise ValueError(
-            f"`{name}` has repeated column names in another order than the model was fitted on, "
-            "so they cannot be matched. Give each column its own name."
-        )
-    return np.array([given.index(column) for column in names])
 
 
 def column_index(column: Any, names: Names, count: int, argument: str) -> int:

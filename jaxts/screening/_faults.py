@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from jaxts._core import Values, as_matrix, is_traced
-from jaxts.screening._columns import column_names, matching_order
+from jaxts._core import Values, as_matrix, column_names, is_traced, matching_order
 from jaxts.screening._episodes import Kind
 from jaxts.screening._screen import Result
 

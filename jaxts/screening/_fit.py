@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Status, compiled, flag, judged, report, storable
+from jaxts._core import Names, Status, compiled, flag, judged, report, storable
 from jaxts.screening._blocks import map_blocks, padded
 from jaxts.screening._channels import MIN_ROWS, ROWS_NEEDED, Channels, survey
 from jaxts.screening._columns import (
-    Names,
     as_setting,
     column_indices,
     matched_table,

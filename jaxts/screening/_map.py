@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
+    Names,
     Status,
     as_count,
     as_floats,
@@ -27,7 +28,6 @@ from jaxts._core import (
 )
 from jaxts.screening._blocks import map_columns, padded, scan_blocks, stream
 from jaxts.screening._columns import (
-    Names,
     as_setting,
     matched_table,
     query_status,

@@ -11,6 +11,7 @@ from jax.scipy.special import betainc, ndtri
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
+    Names,
     Status,
     as_count,
     check_time_index,
@@ -25,7 +26,6 @@ from jaxts._core import (
 from jaxts.screening._blocks import padded, stream
 from jaxts.screening._channels import ROWS_NEEDED, Cells, Channels
 from jaxts.screening._columns import (
-    Names,
     as_setting,
     matched_table,
     query_status,

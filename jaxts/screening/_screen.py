@@ -9,11 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import as_count, compiled, has_failed, is_traced, report, storable, void_if_failed
+from jaxts._core import (
+    Names,
+    as_count,
+    compiled,
+    has_failed,
+    is_traced,
+    report,
+    storable,
+    void_if_failed,
+)
 from jaxts.screening._blame import blame_lasting, blame_sudden, impossible, unconfirmed
 from jaxts.screening._blocks import choose_rows, stream
 from jaxts.screening._channels import Channels
-from jaxts.screening._columns import Names, matched_table, query_status, sequence_starts
+from jaxts.screening._columns import matched_table, query_status, sequence_starts
 from jaxts.screening._episodes import Episodes, Kind, Signs, follow_episodes, no_episodes
 from jaxts.screening._fit import Model, check_model
 from jaxts.screening._limits import FEW_ROWS, Limits

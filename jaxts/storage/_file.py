@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxts.storage._tree import UnusableModelError, describe, rebuild
+from jaxts.storage._upgrades import upgraded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The high bit and the line ends show up a transfer in text mode.
 _SIGNATURE = b"\x89jaxts\r\n"
@@ -42,9 +43,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises `ModelFileError` if the file is foreign, truncated, corrupt or of a newer format, and
     for a float64 model unless `jax.enable_x64` is on.
     """
-    description, payload = _read(Path(path))
+    version, text, payload = _read(Path(path))
     try:
-        return rebuild(json.loads(description), payload)
+        description = json.loads(text, object_hook=lambda entry: upgraded(entry, version))
+        return rebuild(description, payload)
     except UnusableModelError as error:
         raise ModelFileError(f"{path} {error}.") from None
     except (ValueError, TypeError, RecursionError) as error:
@@ -71,8 +73,8 @@ def _write_atomically(path: Path, content: bytes) -> None:
             draft.unlink()
 
 
-def _read(path: Path) -> tuple[bytes, memoryview]:
-    """The description and the arrays' bytes, once their size and checksum are known to be right."""
+def _read(path: Path) -> tuple[int, bytes, memoryview]:
+    """The version, description and arrays' bytes, once their size and checksum are known right."""
     with path.open("rb") as file:
         preamble = file.read(_PREAMBLE.size)
         if not _SIGNATURE.startswith(preamble[: len(_SIGNATURE)]):
@@ -93,4 +95,4 @@ def _read(path: Path) -> tuple[bytes, memoryview]:
         body = file.read()
     if version == 0 or hashlib.sha256(body).digest() != digest:
         raise ModelFileError(f"{path} is corrupt: it has changed since it was saved.")
-    return body[:description_size], memoryview(body)[description_size:]
+    return version, body[:description_size], memoryview(body)[description_size:]

@@ -1,9 +1,10 @@
 """The default model: smoothed levels, corrections shared by all variables, and a shrunken VAR."""
 
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import JohnsonPrediction, Prediction, Scaling, Status, flag, storable, worst
+from jaxts._core import JohnsonPrediction, Names, Prediction, Scaling, Status, flag, storable, worst
 from jaxts.var import _memory
 from jaxts.var._memory import LAST, Memory
 from jaxts.var._model import Elapsed, Model, Row, State
@@ -38,6 +39,7 @@ class DefaultModel(Model):
     transform: BoxCox | None
     scaling: Scaling
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     @property
     def typical_step(self) -> Float[Array, ""] | None:

@@ -14,8 +14,10 @@ from jaxts._core import (
     as_count,
     as_floats,
     as_matrix,
+    as_named_matrix,
     check_time_index,
     choose,
+    column_names,
     compiled,
     compute_if,
     flag,
@@ -25,6 +27,7 @@ from jaxts._core import (
     narrow,
     pad_front,
     report,
+    with_names,
     without_wild_values,
     worst,
 )
@@ -125,8 +128,10 @@ def fit(
         neighbours = as_neighbours(neighbours, variables, values.dtype)
     if power is not None:
         power = _as_power(power, values)
+    model = _fit(table, elapsed, neighbours, power, max_order=max_order)
+    model = with_names(model, column_names(series, "series"))
     return report(
-        _fit(table, elapsed, neighbours, power, max_order=max_order),
+        model,
         TOO_FEW_ROWS="A fit needs a variable with values in at least 2 rows of one series.",
     )
 
@@ -153,7 +158,8 @@ def fit_cohort(
     given = list(
         cohort if is_traced(cohort) or not hasattr(cohort, "shape") else np.asarray(cohort)
     )
-    members = [as_matrix(member, "cohort") for member in given]
+    names = column_names(given[0], "cohort") if given else None
+    members = [as_named_matrix(member, "cohort", names) for member in given]
     if len({member.shape[1] for member in members}) != 1:
         raise ValueError("`cohort` must hold one or more series, all with the same variables.")
     lengths = [len(member) for member in members]
@@ -166,7 +172,7 @@ def fit_cohort(
             raise ValueError(f"`times` has {len(stamps)} series, but `cohort` has {len(members)}.")
         times = _joined([as_times(t, "times", n) for t, n in zip(stamps, lengths, strict=True)])
     labels = np.repeat(np.arange(len(members)), lengths)
-    return fit(_joined(members), times=times, sequence_id=labels, **options)
+    return with_names(fit(_joined(members), times=times, sequence_id=labels, **options), names)
 
 
 def _joined(arrays: list[Values]) -> Values:

@@ -14,15 +14,18 @@ from jaxts._core import (
     as_count,
     as_matrix,
     check_time_index,
+    column_names,
     compiled,
     flag,
     is_traced,
     judged,
+    matching_order,
     narrow,
     non_finite,
     report,
     safe_sqrt,
     take_rows,
+    unnamed,
     void_if_failed,
     without_wild_values,
     worst,
@@ -97,7 +100,8 @@ def simulate(
     values = _as_history(model, history, times)
     length = as_count(length, "length", maximum=MAX_CELLS // model.num_variables)
     rows, elapsed = _extended(model, values, 0, times, None)
-    return report(_simulate(key, model, padded(rows), padded(elapsed), length=length), **_FAILURES)
+    path = _simulate(key, unnamed(model), padded(rows), padded(elapsed), length=length)
+    return report(path, **_FAILURES)
 
 
 def check_model(model: Any) -> None:
@@ -109,6 +113,12 @@ def check_model(model: Any) -> None:
 
 def _as_history(model: Model, history: Any, times: Any) -> Values:
     check_model(model)
+    # Results have the model's order of variables, so reordering the history would mislabel them.
+    if matching_order(column_names(history, "history"), model.names, "history") is not None:
+        raise ValueError(
+            "`history` has its columns in another order than the model was fitted on. "
+            "Pass `history[list(model.names)]`."
+        )
     values = as_matrix(history, "history")
     if values.shape[1] != model.num_variables:
         raise ValueError(
@@ -145,7 +155,8 @@ def _extended(
 def _last_rows(model: Model, rows: Values, elapsed: Values, horizon: int, count: int) -> Prediction:
     if not is_traced(model, rows):
         rows, elapsed = padded(rows), padded(elapsed)
-    return take_rows(_predict(model, rows, elapsed, np.int32(horizon)), slice(-count, None))
+    predicted = _predict(unnamed(model), rows, elapsed, np.int32(horizon))
+    return take_rows(predicted, slice(-count, None))
 
 
 def _standardised(model: Model, rows: Values, elapsed: Values) -> tuple[Array, Array, Array]:

@@ -2,20 +2,24 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxts import evolution
 from jaxts._core import (
+    Names,
     Scaling,
     Status,
     as_count,
+    column_names,
     compiled,
     flag,
     judged,
     report,
     storable,
+    with_names,
     worst,
 )
 from jaxts.var._data import MAX_CELLS, NEED_ROWS, Table, as_table, standardise
@@ -38,6 +42,7 @@ class HoltWintersModel(Model):
     variance: Float[Array, " variables"]
     scaling: Scaling
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     def start(self) -> tuple[Row, State]:
         return jnp.zeros_like(self.variance), jnp.zeros_like(self.gains.T)
@@ -84,6 +89,7 @@ def fit_holt_winters(
         generations=as_count(generations, "generations"),
         norm=as_norm(norm),
     )
+    model = with_names(model, column_names(series, "series"))
     return report(model, TOO_FEW_ROWS=NEED_ROWS)
 
 

@@ -11,12 +11,14 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import (
     Status,
     Values,
+    column_names,
     compiled,
     flag,
     position_in_sequence,
     report,
     safe_sqrt,
     void_if_failed,
+    with_names,
     worst,
 )
 from jaxts.var._data import (
@@ -84,6 +86,7 @@ def fit_least_squares(
     table = as_table(series, sequence_id, half_life)
     order, max_order = as_order(order, max_order, table)
     model = _fit(table, order, max_order=max_order, criterion=_as_criterion(criterion))
+    model = with_names(model, column_names(series, "series"))
     return report(model, TOO_FEW_ROWS=_rows_needed(max_order), FEW_CALIBRATION_POINTS=OVERFITTED)
 
 

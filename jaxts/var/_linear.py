@@ -2,15 +2,18 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
+    Names,
     Scaling,
     Status,
     Values,
     as_floats,
+    column_names,
     compiled,
     flag,
     is_traced,
@@ -18,6 +21,7 @@ from jaxts._core import (
     narrow,
     report,
     storable,
+    with_names,
     worst,
 )
 from jaxts.var._data import MAX_LAGGED, NEED_ROWS, Panel, Table, as_table, standardise, zero_filled
@@ -51,6 +55,7 @@ class LinearModel(Model):
     search_errors: Float[Array, " generations"] | None
     scaling: Scaling
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     @property
     def coefficients(self) -> Float[Array, "lags output input"]:
@@ -130,6 +135,7 @@ def fit_noise(series: Any, *, differenced: bool = False, sequence_id: Any = None
     Any other model has to beat both to be of use. The cost is O(rows variables²).
     """
     model = _fit_noise(as_table(series, sequence_id), differenced=bool(differenced))
+    model = with_names(model, column_names(series, "series"))
     return report(model, TOO_FEW_ROWS=NEED_ROWS)
 
 

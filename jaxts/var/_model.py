@@ -7,7 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import NormalPrediction, Prediction, Scaling, Status, flag
+from jaxts._core import Names, NormalPrediction, Prediction, Scaling, Status, flag
 
 # Lags, levels or trends: a few numbers for each variable, in standard units.
 State = Float[Array, "blocks variables"]
@@ -26,6 +26,7 @@ class Model(eqx.Module):
 
     scaling: eqx.AbstractVar[Scaling]
     status: eqx.AbstractVar[Int[Array, ""]]
+    names: eqx.AbstractVar[Names]
 
     @property
     def num_variables(self) -> int:

@@ -12,11 +12,13 @@ from jaxts._core import (
     as_count,
     as_positive,
     as_probability,
+    column_names,
     compiled,
     flag,
     position_in_sequence,
     report,
     setting_status,
+    with_names,
     worst,
 )
 from jaxts.var import _chromosome
@@ -124,6 +126,7 @@ def fit_varga(
     bound = as_scalar(as_positive(bound, "bound", dtype), "bound")
     survival = evolution.Roulette() if survival is None else survival
     model = _fit(key, table, mutation, bound, sparsity, survival=survival, variant=variant)
+    model = with_names(model, column_names(series, "series"))
     return report(model, TOO_FEW_ROWS=NEED_ROWS, FEW_CALIBRATION_POINTS=OVERFITTED)
 
 

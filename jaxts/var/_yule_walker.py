@@ -6,7 +6,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxts._core import Status, Values, choose, compiled, flag, interpolate, is_traced, report
+from jaxts._core import (
+    Status,
+    Values,
+    choose,
+    column_names,
+    compiled,
+    flag,
+    interpolate,
+    is_traced,
+    report,
+    with_names,
+)
 from jaxts.var._data import (
     Panel,
     Table,
@@ -42,6 +53,7 @@ def fit_yule_walker(series: Any, order: Any = None, *, max_order: int | None = N
         f"{max(variables * (least + 1), 2)} rows. `var.fit` and `var.fit_varga` need only 2."
     )
     model = _fit(table, order, max_order=max_order)
+    model = with_names(model, column_names(series, "series"))
     return report(model, TOO_FEW_ROWS=needed, FEW_CALIBRATION_POINTS=OVERFITTED)
 
 

@@ -209,6 +209,24 @@ def test_any_container_gives_the_same_bits(runs, convert):
     np.testing.assert_array_equal(runs.plain(runs.changed(convert)).values, runs.reference.values)
 
 
+def test_one_column_is_never_read_as_another(runs):
+    matrices = [name for name, array in runs.data.items() if array.ndim == 2]
+    queries = [name for name in matrices if name in runs.row.query]
+    if not queries:
+        return
+    named = runs.changed(lambda a: pd.DataFrame(a).add_prefix("tag "), matrices)
+    with pytest.raises(ValueError, match="tag 0"):
+        runs.plain(runs.changed(lambda frame: frame.drop(columns="tag 0"), queries, named))
+    try:
+        values = runs.plain(runs.changed(lambda frame: frame.iloc[:, ::-1], queries, named)).values
+    except ValueError as error:
+        assert "another order" in str(error)
+    else:
+        # Results that have one entry for each column follow the query's order.
+        expected = np.sort(runs.reference.values, axis=None)
+        np.testing.assert_array_equal(np.sort(values, axis=None), expected)
+
+
 def test_integers_are_read_as_floats(runs):
     def rounded(array):
         return np.round(np.where(np.isnan(array), np.nanmean(array), array))

@@ -71,3 +71,18 @@ def test_mismatched_inputs_are_refused(model):
     ]:
         with pytest.raises(ValueError, match=message):
             kdbn.forecast(model, pd.Series(np.ones(5)), 4, **options)
+
+
+def test_a_frame_of_inputs_is_matched_by_name():
+    sensors = pd.DataFrame({"feed": FEED[:204], "other": FEED[1000:1204]})
+    past, plan = sensors[:200], sensors[200:]
+    model = kdbn.fit_published(OUTPUT[:200], 3, 2.5, inputs=past)
+
+    def forecast(order):
+        return kdbn.forecast(model, OUTPUT[:200], 4, inputs=past[order], future_inputs=plan[order])
+
+    np.testing.assert_array_equal(
+        forecast(["other", "feed"]).mean, forecast(["feed", "other"]).mean
+    )
+    with pytest.raises(ValueError, match=r"absent: \['other'\]"):
+        forecast(["feed"])
