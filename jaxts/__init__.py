@@ -3,6 +3,7 @@
 from jaxts import (
     baselines,
     datasets,
+    dbn,
     evolution,
     frames,
     kdbn,
@@ -23,25 +24,4 @@ from jaxts._core import (
 )
 from jaxts.storage import ModelFileError, load, save
 
-__all__ = [
-    "JohnsonPrediction",
-    "ModelFileError",
-    "NormalPrediction",
-    "Prediction",
-    "Status",
-    "StatusError",
-    "StatusWarning",
-    "baselines",
-    "datasets",
-    "evolution",
-    "frames",
-    "kdbn",
-    "kernels",
-    "load",
-    "metrics",
-    "plot",
-    "regression",
-    "save",
-    "selection",
-    "var",
-]
+__all__ = ['JohnsonPrediction', 'ModelFileError', 'NormalPrediction', 'Prediction', 'Status', 'StatusError', 'StatusWarning', 'baselines', 'datasets', 'dbn', 'evolution', 'frames', 'kdbn', 'kernels', 'load', 'metrics', 'plot', 'regression', 'save', 'selection', 'var']

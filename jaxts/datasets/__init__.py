@@ -4,9 +4,13 @@ from jaxts.datasets._autoregressive import level_dependent_noise
 from jaxts.datasets._gas_flow import gas_flow
 from jaxts.datasets._hide import hide_blocks, hide_scattered
 from jaxts.datasets._mackey_glass import mackey_glass
+from jaxts.datasets._networks import Regimes, planted_network, regime_switches, xor_network
+from jaxts.datasets._process_unit import ProcessUnit, process_unit
 from jaxts.datasets._visual_field import VisualFields, field_grid, visual_fields
 
 __all__ = [
+    "ProcessUnit",
+    "Regimes",
     "VisualFields",
     "field_grid",
     "gas_flow",
@@ -14,5 +18,9 @@ __all__ = [
     "hide_scattered",
     "level_dependent_noise",
     "mackey_glass",
+    "planted_network",
+    "process_unit",
+    "regime_switches",
     "visual_fields",
+    "xor_network",
 ]

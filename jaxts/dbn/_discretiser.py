@@ -1,0 +1,261 @@
+"""Between values in engineering units and numbered states."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxts._core import (
+    Status,
+    Values,
+    as_count,
+    as_floats,
+    check_resolution,
+    compiled,
+    data_status,
+    flag,
+    is_traced,
+    narrow,
+    pad_front,
+    padded_length,
+    report,
+    storable,
+    take_rows,
+    void_if_failed,
+    worst,
+)
+from jaxts.dbn._bins import Binning, bin_edges, rank
+from jaxts.dbn._columns import (
+    DEFAULT_STATES,
+    MAX_STATES,
+    Columns,
+    Label,
+    learn_columns,
+    listed,
+    read_table,
+    wide_table,
+)
+
+_TYPICAL_VALUES = 32
+
+STRAY_STATES = "Under `jit` and `vmap`, integers must lie from -1 to `num_states` - 1."
+
+
+@storable("dbn.Discretiser")
+class Discretiser(eqx.Module):
+    """The states of each variable.
+
+    Attributes:
+        edges: A value's state is the number of edges at or below it. Unused edges are inf.
+        typical: Evenly spaced quantiles of the training values in each state. A numeric label
+            stands for itself, and a text label for the number of its state.
+        columns: The variables' `names`, and the `labels` of those that came as states.
+    """
+
+    edges: Float[Array, "variables cuts"]
+    typical: Float[Array, "variables states quantiles"]
+    columns: Columns
+    status: Int[Array, ""]
+
+    @property
+    def num_states(self) -> Int[Array, " variables"]:
+        """How many states each variable has. Tied edges merge, so a dead sensor has one."""
+        xp = jnp if is_traced(self.edges) else np
+        return 1 + xp.sum(xp.asarray(self.edges) < np.inf, axis=-1, dtype=np.int32)  # pyright: ignore
+
+    @property
+    def width(self) -> int:
+        """The length of an axis of states."""
+        return self.typical.shape[-2]
+
+    def states(self, series: Any) -> Int[Array, "rows variables"]:
+        """The state of each value, and -1 where it is missing or a label unseen in training."""
+        values = read_table(self.columns, series, "series", self.edges.dtype)
+        states = to_states(self.edges, padded(values))
+        return take_rows(states, slice(len(states) - len(values), None))
+
+    def labels(self, variable: int) -> tuple[Label, ...]:
+        """What the states of the variable at this position are called. Bins go by number."""
+        count = self.width if is_traced(self.edges) else int(self.num_states[variable])
+        return self.columns.labels[variable] or tuple(range(count))
+
+    def state_number(self, variable: int, label: Any) -> int:
+        """The inverse of `labels`."""
+        labels = self.labels(variable)
+        if np.ndim(label) or np.asarray(label).item() not in labels:
+            title = self.columns.title(variable)
+            raise ValueError(f"{title} has no state {label!r}. Its states are {listed(labels)}.")
+        return labels.index(np.asarray(label).item())
+
+    def describe(self, variable: int, state: int) -> tuple[Label, tuple[float, float] | None]:
+        """A state's label and, if it is a bin, its ends."""
+        ends = [-np.inf, *np.asarray(self.edges)[variable].tolist(), np.inf]
+        binned = self.columns.labels[variable] is None
+        return self.labels(variable)[state], (ends[state], ends[state + 1]) if binned else None
+
+
+def fit_discretiser(
+    series: Any,
+    num_states: int | None = None,
+    *,
+    binning: Binning = "frequency",
+    limits: Any = None,
+) -> Discretiser:
+    """Choose the states of each variable. The fits call this; use it to share states among them.
+
+    Floats are binned. Text, and integers with at most 8 distinct values, are states already; -1
+    marks a missing one. The cost is one sort of each binned column.
+
+    Args:
+        series: (rows, variables), an array or a pandas or Polars frame.
+        num_states: The number of bins, 3 by default. If it is given, integer columns that lie from
+            0 to `num_states` - 1 have all those states, seen or not.
+        binning: "frequency" for equally filled bins, "width" for equally wide ones, or "kmeans".
+        limits: Given edges: {variable: increasing values}, or one list for all. A value on an edge
+            belongs to the state above.
+    """
+    return report(
+        learn_states(series, None, num_states, binning, limits)[0], BAD_SETTING=STRAY_STATES
+    )
+
+
+def padded(values: Values, fill: float = np.nan) -> Values:
+    return pad_front(values, padded_length(len(values), per_octave=4), fill)
+
+
+@compiled
+def to_states(edges: Array, values: Float[Array, "rows variables"]) -> Int[Array, "rows variables"]:
+    states = jnp.sum(values[None] >= edges.T[:, None], axis=0, dtype=jnp.int32)
+    return jnp.where(jnp.isfinite(values), states, -1)
+
+
+def learn_states(
+    series: Any,
+    sequence: Values | None,
+    num_states: int | None,
+    binning: Binning,
+    limits: Any,
+    measured: bool = False,
+) -> tuple[Discretiser, Values]:
+    """A discretiser, and the padded table that it was fitted to. `measured` bins integers too."""
+    if binning not in get_args(Binning):
+        raise ValueError(f"`binning` must be one of {get_args(Binning)}, not {binning!r}.")
+    if num_states is not None:
+        num_states = as_count(num_states, "num_states", 2, MAX_STATES)
+
+    def is_measured(name: Any, index: int) -> bool:
+        if isinstance(limits, Mapping):
+            return measured or name in limits or (isinstance(name, str) and index in limits)
+        return measured or limits is not None
+
+    columns = learn_columns(series, "series", num_states, is_measured)
+    wide = wide_table(columns, series, "series", sequence)
+    values = padded(narrow(wide, "series"))
+    for index, name in enumerate(columns.names):
+        if columns.labels[index] is None:
+            check_resolution(wide[:, index], f"series[{name!r}]")
+    given = _given_edges(columns, limits)
+    bins = (num_states or DEFAULT_STATES) if any(e is None for e in given) else 0
+    cuts = max(1, bins - 1, *(len(edges) for edges in given if edges is not None))
+    fixed = np.full((len(given), cuts), np.nan, values.dtype)
+    for row, edges in zip(fixed, given, strict=True):
+        if edges is not None:
+            row[:] = np.pad(edges, (0, cuts - len(edges)), constant_values=np.inf)
+    labelled = label_values(columns, cuts + 1, values.dtype)
+    edges, typical, status = _fit(
+        values,
+        fixed,
+        labelled,
+        _has_stray_states(series, columns),
+        bins=bins,
+        binning=binning,
+        measured=None in columns.labels,
+    )
+    return Discretiser(edges, typical, columns, status), values
+
+
+def of_labels(columns: Columns, dtype: Any) -> Discretiser:
+    """The discretiser of variables that all come as states."""
+    counts = np.array([len(labels or ()) for labels in columns.labels])
+    cuts = np.arange(max(1, counts.max() - 1))
+    edges = np.where(cuts < counts[:, None] - 1, cuts + 0.5, np.inf).astype(dtype)
+    typical = np.repeat(label_values(columns, len(cuts) + 1, dtype)[..., None], _TYPICAL_VALUES, -1)
+    return Discretiser(*jax.device_put((edges, typical)), columns, jax.device_put(np.int32(0)))
+
+
+def label_values(columns: Columns, width: int, dtype: Any) -> Float[np.ndarray, "variables states"]:
+    """The number that each label stands for, and NaN for binned variables."""
+    values = np.full((len(columns.names), width), np.nan, dtype)
+    for row, labels in zip(values, columns.labels, strict=True):
+        if labels is not None:
+            numbers = range(len(labels)) if isinstance(labels[0], str) else labels
+            row[:] = np.pad(numbers, (0, width - len(labels)), mode="edge")
+    return values
+
+
+def _has_stray_states(series: Any, columns: Columns) -> Any:
+    labels = columns.labels[0]
+    if not is_traced(series) or labels is None:
+        return np.False_
+    states = jnp.asarray(series).astype(jnp.int32)
+    return jnp.any((states < -1) | (states >= len(labels)))
+
+
+def _given_edges(columns: Columns, limits: Any) -> list[np.ndarray | None]:
+    given = [None if s is None else np.arange(len(s) - 1) + 0.5 for s in columns.labels]
+    if limits is not None and not isinstance(limits, Mapping):
+        limits = dict.fromkeys(columns.names, limits)
+    for variable, values in (limits or {}).items():
+        edges = np.atleast_1d(as_floats(values, "limits"))
+        usable = edges.ndim == 1 and 0 < len(edges) < MAX_STATES and np.isfinite(edges).all()
+        if not usable or np.any(np.diff(edges) <= 0):
+            raise ValueError(
+                f"`limits` must be 1 to {MAX_STATES - 1} finite, increasing values, but those of "
+                f"{variable!r} are {values}."
+            )
+        given[columns.index(variable)] = edges
+    return given
+
+
+@compiled
+def _fit(
+    values: Array,
+    fixed: Array,
+    labelled: Array,
+    strays: Array,
+    *,
+    bins: int,
+    binning: Binning,
+    measured: bool,
+) -> tuple[Array, Array, Array]:
+    values = jax.lax.stop_gradient(values)
+    edges = fixed
+    typical = jnp.repeat(labelled[..., None], _TYPICAL_VALUES, axis=-1)
+    if measured:
+        ordered = jax.lax.sort(jnp.where(jnp.isfinite(values), values, jnp.inf).T, is_stable=False)
+        if bins:
+            learnt = jax.vmap(lambda column: bin_edges(column, bins, binning))(ordered)
+            spare = (0, 0), (0, fixed.shape[1] - bins + 1)
+            learnt = jnp.pad(learnt, spare, constant_values=jnp.inf)
+            edges = jnp.where(jnp.isnan(fixed), learnt, fixed)
+        typical = jnp.where(jnp.isnan(typical), jax.vmap(_typical)(ordered, edges), typical)
+    empty = flag(jnp.all(jnp.isnan(values)), Status.TOO_FEW_ROWS)
+    status = worst(data_status(values), empty, flag(strays, Status.BAD_SETTING))
+    return *void_if_failed((edges, typical), status), status
+
+
+def _typical(ordered: Array, edges: Array) -> Float[Array, "states quantiles"]:
+    lower = jnp.pad(edges, (1, 0), constant_values=-jnp.inf)
+    upper = jnp.pad(edges, (0, 1), constant_values=jnp.inf)
+    first = rank(ordered, lower)[:, None]
+    size = rank(ordered, upper)[:, None] - first
+    odd = 2 * jnp.arange(_TYPICAL_VALUES, dtype=jnp.int32)[None] + 1
+    found = ordered[first + odd * size // (2 * _TYPICAL_VALUES)]
+    # An empty state is stood for by its lower edge or, if it is the first, by what lies just below.
+    nearest = jnp.where(jnp.isfinite(lower), lower, jnp.nextafter(upper, -jnp.inf))
+    nearest = jnp.where(jnp.isfinite(lower) | jnp.isfinite(upper), nearest, 0)
+    return jnp.where(size > 0, found, nearest[:, None])

@@ -1,0 +1,211 @@
+"""One network per operating state, and telling from the latest rows which state holds."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxts._core import (
+    Status,
+    StatusError,
+    as_probability,
+    chain_step,
+    compiled,
+    filter_chain,
+    flag,
+    is_traced,
+    padded_length,
+    report,
+    storable,
+    take_rows,
+    void_if_failed,
+    worst,
+)
+from jaxts.dbn._columns import Column, listed, read_column
+from jaxts.dbn._discretiser import padded
+from jaxts.dbn._network import Network, check_network, read_rows
+from jaxts.dbn._parameters import estimate
+from jaxts.dbn._problem import Options, count_rows, learning_problem
+from jaxts.dbn._search import search
+
+MAX_NETWORKS = 64
+
+# No single reading counts for more than this many nats against an operating state.
+_MOST_SURPRISE = 10.0
+
+
+@storable("dbn.Library")
+class Library(eqx.Module):
+    """The networks of the operating states `labels`. `library[label]` is one of them."""
+
+    networks: tuple[Network, ...]
+    labels: tuple[Any, ...] = eqx.field(static=True)
+    status: Int[Array, ""]
+
+    def __getitem__(self, label: Any) -> Network:
+        if label not in self.labels:
+            raise KeyError(f"No operating state {label!r}. The states are {listed(self.labels)}.")
+        return self.networks[self.labels.index(label)]
+
+
+@storable("dbn.Classification")
+class Classification(eqx.Module):
+    """Each row's operating state, given the rows up to it.
+
+    Attributes:
+        probabilities: One column for each of the library's `labels`.
+        recent: The last rows, and `log_prior` the belief about the next, with which `classify`
+            goes on.
+    """
+
+    probabilities: Float[Array, "rows networks"]
+    recent: Float[Array, "max_lag variables"]
+    log_prior: Float[Array, " networks"]
+    labels: tuple[Any, ...] = eqx.field(static=True)
+    status: Int[Array, ""]
+
+    def most_likely(self) -> np.ndarray:
+        """The label of each row's likeliest state."""
+        return np.asarray(self.labels)[np.argmax(np.asarray(self.probabilities), axis=-1)]
+
+
+def fit_library(
+    series: Any, labels: Any, *, progress: bool = True, **options: Unpack[Options]
+) -> Library:
+    """Learn a network for each operating state, from the rows that carry its label.
+
+    The networks share their variables' states. Rows labelled None, NaN or -1 serve only as the
+    past of others. `labels` must not be traced. The options are those of `fit`.
+    """
+    if is_traced(labels):
+        raise ValueError("`labels` fixes the number of networks, so it must not be traced.")
+    if np.shape(labels) not in ((count_rows(series),), (count_rows(series), 1)):
+        raise ValueError(
+            f"`labels` must have one entry for each row, not shape {np.shape(labels)}."
+        )
+    column = read_column(np.ravel(labels) if np.ndim(labels) == 2 else labels, "labels")
+    if not column.is_text and np.all(
+        (column.values == np.round(column.values)) | np.isnan(column.values)
+    ):
+        column = Column(column.values, integer=bool(np.isfinite(column.values).any()))
+    problem = learning_problem(series, **options)
+    names = tuple(column.distinct())
+    if not 0 < len(names) <= MAX_NETWORKS:
+        raise ValueError(
+            f"`labels` must name 1 to at most {MAX_NETWORKS} states, not {len(names)}."
+        )
+    codes, scorer = padded(column.codes(names)), problem.scorer
+    networks = []
+    for code, name in enumerate(names):
+        rows = codes == code
+        weights = scorer.weights if is_traced(scorer) else np.asarray(scorer.weights)
+        weights = weights * rows[scorer.max_lag :].astype(np.int32)
+        if not is_traced(weights) and weights.sum() < 2:
+            raise StatusError(Status.TOO_FEW_ROWS, f"The state {name!r} has too few with all lags.")
+        networks.append(
+            estimate(problem, search(scorer.on(weights), problem.rules, progress), rows)
+        )
+    return report(Library(tuple(networks), names, _worst(*(n.status for n in networks))))
+
+
+def library(networks: Mapping[Any, Network]) -> Library:
+    """A library from {label: network}. Discrete networks must share a discretiser."""
+    if not networks:
+        raise ValueError("`networks` is empty.")
+    first = next(iter(networks.values()))
+    for label, network in networks.items():
+        check_network(network)
+        ours, theirs = network.discretiser, first.discretiser
+        alike = type(network) is type(first) and ours.columns == theirs.columns
+        if alike and not is_traced(ours, theirs) and not hasattr(network, "scaling"):
+            alike = np.array_equal(ours.edges, theirs.edges)
+        if not alike:
+            raise ValueError(
+                f"The network {label!r} has other variables or states than the first, so their "
+                "likelihoods cannot be compared. Fit them with one `discretiser`."
+            )
+    labels = tuple(label.item() if isinstance(label, np.generic) else label for label in networks)
+    return Library(tuple(networks.values()), labels, _worst(*(n.status for n in networks.values())))
+
+
+def classify(
+    library: Library, series: Any, *, stay: Any = 0.999, after: Classification | None = None
+) -> Classification:
+    """Follow the operating state online, with a hidden Markov filter on the networks' likelihoods.
+
+    A value counts only if its family has no gap in any of the networks, so that all are judged on
+    the same data. The cost is O(rows variables networks).
+
+    Args:
+        library: From `fit_library` or `library`.
+        series: The next rows.
+        stay: The probability that a state lasts another row. Lower it to follow switches sooner.
+        after: The result for the rows just before. A stream in pieces then equals one pass.
+    """
+    if not isinstance(library, Library):
+        raise ValueError(f"`library` must come from `dbn.fit_library`, not be a {type(library)}.")
+    values = read_rows(library.networks[0], series, "series")
+    stay = as_probability(stay, "stay", values.dtype)
+    if stay.ndim:
+        raise ValueError("`stay` must be one number. Use `jax.vmap` for several.")
+    lag, count = max(network.max_lag for network in library.networks), len(library.networks)
+    recent = np.full((lag, values.shape[1]), np.nan, values.dtype)
+    start = recent, np.zeros(count, values.dtype), np.int32(0)
+    if after is not None:
+        fits = isinstance(after, Classification) and after.recent.shape == recent.shape
+        if not fits or after.labels != library.labels:
+            raise ValueError("`after` must be what `classify` returned for the same library.")
+        start = after.recent, after.log_prior, after.status
+    spare = (0, padded_length(len(values), 16) - len(values)), (0, 0)
+    rows = (jnp if is_traced(values) else np).pad(values, spare, constant_values=np.nan)
+    result = _classify(library, rows, np.int32(len(values)), stay, *start)
+    kept = take_rows(result.probabilities, slice(len(values)))
+    return report(
+        Classification(kept, result.recent, result.log_prior, library.labels, result.status)
+    )
+
+
+_worst = compiled(worst)
+
+
+@compiled
+def _classify(
+    library: Library,
+    rows: Array,
+    length: Array,
+    stay: Array,
+    recent: Array,
+    log_prior: Array,
+    status: Array,
+) -> Classification:
+    values = jnp.concatenate([recent, rows])
+    position = jnp.arange(len(values), dtype=jnp.int32)
+    terms = jnp.stack([n.log_terms(values, position)[len(recent) :] for n in library.networks], -1)
+    # An impossible value under every network is no evidence either.
+    usable = ~jnp.isnan(terms).any(-1, keepdims=True) & jnp.isfinite(terms).any(-1, keepdims=True)
+    terms = jnp.where(usable, terms, 0)
+    terms = jnp.maximum(terms - jnp.max(terms, axis=-1, keepdims=True), -_MOST_SURPRISE)
+
+    count = len(library.networks)
+    moves = jnp.where(jnp.eye(count, dtype=bool), stay, (1 - stay) / max(count - 1, 1))
+    log_moves = jnp.log(moves) if count > 1 else jnp.zeros_like(moves)
+    _, log_posteriors = filter_chain(log_prior, jnp.sum(terms, axis=1), log_moves)
+    following, _ = chain_step(log_posteriors[length - 1], jnp.zeros_like(log_prior), log_moves)
+    status = worst(
+        status,
+        library.status,
+        flag(jnp.isinf(rows), Status.INFINITE_INPUT),
+        flag(~((stay >= 0) & (stay <= 1)), Status.BAD_SETTING),
+    )
+    result = Classification(
+        probabilities=jnp.exp(log_posteriors),
+        recent=jax.lax.dynamic_slice_in_dim(values, length, len(recent)),
+        log_prior=jnp.where(length > 0, following, log_prior),
+        labels=library.labels,
+        status=status,
+    )
+    return void_if_failed(result)

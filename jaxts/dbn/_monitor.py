@@ -1,0 +1,190 @@
+"""Watching a stream for dependencies that differ from those of a reference period."""
+
+import dataclasses
+import math
+from typing import Any, Unpack
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxts._core import as_count, compiled, is_traced, report, storable
+from jaxts.dbn._changes import Change, as_rate, describe_change
+from jaxts.dbn._climb import climb
+from jaxts.dbn._network import GaussianNetwork, Network, read_rows
+from jaxts.dbn._parameters import estimate
+from jaxts.dbn._problem import Options, learning_problem, make_scorer
+from jaxts.dbn._rules import Rules
+from jaxts.dbn._scorer import join_links, split_links
+from jaxts.dbn._search import search, shown
+
+_LEAST_WINDOWS = 4
+_MOST_WINDOWS = 32
+
+
+@storable("dbn.Monitor")
+class Monitor(eqx.Module):
+    """A reference `network`, each variable's alarm `limits` in nats, and the stream so far."""
+
+    network: Network
+    rules: Rules
+    limits: Float[Array, " variables"]
+    recent: Float[Array, "max_lag+window variables"]
+    rows_seen: Int[Array, ""]
+    every: int = eqx.field(static=True)
+    status: Int[Array, ""]
+
+    @property
+    def window(self) -> int:
+        return len(self.recent) - self.network.max_lag
+
+
+@dataclasses.dataclass(frozen=True)
+class Checks:
+    """The checks that fell within some rows of a stream.
+
+    Attributes:
+        rows: The last row of each check's window, counted from the start of the stream.
+        evidence: The nats by which each variable's relearnt family beats the reference there.
+        alarm: Where that passes the limit.
+        parents: The relearnt parents, and `lags` their lags.
+        monitor: The monitor that made them.
+    """
+
+    rows: Int[np.ndarray, " checks"]
+    evidence: Float[np.ndarray, "checks variables"]
+    alarm: Bool[np.ndarray, "checks variables"]
+    parents: Int[np.ndarray, "checks variables slots"]
+    lags: Int[np.ndarray, "checks variables slots"]
+    monitor: Monitor = dataclasses.field(repr=False)
+
+    def changes(self) -> list[Change]:
+        """A change at each check where variables begin a run of alarms.
+
+        Its links are read one window later, when no older row is left in it, or else from the last
+        alarm of the run. A link that is too weak to show in one window counts as lost.
+        """
+        network, found = self.monitor.network, []
+        begins = self.alarm & ~np.pad(self.alarm, ((1, 0), (0, 0)))[:-1]
+        reach = -(-self.monitor.window // self.monitor.every) + 1
+        children = np.arange(self.alarm.shape[1])
+        for check in np.flatnonzero(begins.any(axis=1)):
+            lasting = np.cumprod(self.alarm[check : check + reach], axis=0).sum(axis=0)
+            latest = check + np.maximum(lasting - 1, 0), children
+            before, after = (
+                (network.parents, network.lags),
+                (self.parents[latest], self.lags[latest]),
+            )
+            row, columns = int(self.rows[check]), network.discretiser.columns
+            found.append(describe_change(row, columns, begins[check], before, after))
+        return found
+
+
+def fit_monitor(
+    series: Any,
+    *,
+    window: int = 500,
+    every: int | None = None,
+    false_alarm_rate: float = 0.001,
+    progress: bool = True,
+    **options: Unpack[Options],
+) -> Monitor:
+    """Learn a reference network from normal rows, and the limits at which `watch` gives an alarm.
+
+    A check relearns each child's parents on the latest window. Its evidence is their score less the
+    reference's log likelihood: a log Bayes factor, which passes ln(e variables / rate) in at most
+    that share of checks if the reference is true. As it seldom is quite true, a limit is raised to
+    mean + deviation ln(variables / rate) of the evidence on the reference's own windows.
+
+    Args:
+        series: Normal rows, at least four windows of them.
+        window: The rows in a check. A longer one sees weaker changes, and names links better.
+        every: The rows between checks; a quarter of the window by default.
+        false_alarm_rate: The most that the share of checks with an alarm may be, while nothing
+            changes.
+        progress: As for `fit`.
+        **options: Those of `fit`.
+    """
+    window = as_count(window, "window", 16)
+    every = window // 4 if every is None else as_count(every, "every")
+    rate = as_rate(false_alarm_rate, 1e-12)
+    problem = learning_problem(series, **options)
+    _refuse_tracing(problem)
+    lag = problem.scorer.max_lag
+    counted = lag + np.flatnonzero(np.asarray(problem.scorer.weights))
+    if len(counted) < _LEAST_WINDOWS * window:
+        raise ValueError(
+            f"`series` has {len(counted)} rows with all their lags, but the limits need "
+            f"{_LEAST_WINDOWS} windows of {window}. Give more rows or a shorter `window`."
+        )
+    network = report(estimate(problem, search(problem.scorer, problem.rules, progress)))
+    values, position = np.asarray(problem.values), np.asarray(problem.position)
+    count = min(_MOST_WINDOWS, 2 * len(counted) // window - 1)
+    stops = 1 + counted[np.linspace(window - 1, len(counted) - 1, count).astype(int)]
+    spans = [slice(stop - window - lag, stop) for stop in stops]
+    evidence = [
+        np.asarray(_check(network, problem.rules, values[span], position[span])[0])
+        for span in shown(spans, " windows", progress)
+    ]
+    rarity = math.log(values.shape[1] / rate)
+    usual = np.mean(evidence, axis=0) + rarity * np.std(evidence, axis=0, ddof=1)
+    limits = np.maximum(usual, rarity + 1).astype(values.dtype)
+    recent = np.full((lag + window, values.shape[1]), np.nan, values.dtype)
+    stream = jax.device_put((limits, recent, np.int32(0)))
+    return Monitor(network, problem.rules, *stream, every=every, status=network.status)  # pyright: ignore
+
+
+def watch(monitor: Monitor, series: Any, *, progress: bool = True) -> tuple[Monitor, Checks]:
+    """Take in the next rows: the monitor for those after them, and the checks that fell due.
+
+    A stream in pieces gives the same checks as one pass. Each costs a fit to one window. The
+    reference stays as it is, so alarms last for as long as a change does.
+    """
+    if not isinstance(monitor, Monitor):
+        raise ValueError(f"`monitor` must come from `dbn.fit_monitor`, not be a {type(monitor)}.")
+    values = read_rows(monitor.network, series, "series")
+    _refuse_tracing(monitor, values)
+    seen, span = int(monitor.rows_seen), len(monitor.recent)
+    joined = np.concatenate([monitor.recent, values])
+    stops = np.arange(monitor.every - seen % monitor.every, len(values) + 1, monitor.every)
+    evidence = np.zeros((len(stops), values.shape[1]), values.dtype)
+    parents, lags = np.zeros((2, len(stops), *monitor.network.parents.shape), np.int32)
+    for check, stop in enumerate(shown(stops, " checks", progress)):
+        position = np.arange(span, dtype=np.int32)
+        found = _check(monitor.network, monitor.rules, joined[stop : stop + span], position)
+        evidence[check], parents[check], lags[check] = found
+    alarm = evidence > np.asarray(monitor.limits)
+    recent, rows_seen = jax.device_put((joined[-span:], np.int32(seen + len(values))))
+    following = dataclasses.replace(monitor, recent=recent, rows_seen=rows_seen)
+    return following, Checks(seen + stops - 1, evidence, alarm, parents, lags, monitor)
+
+
+def _refuse_tracing(*values: Any) -> None:
+    if is_traced(values):
+        raise ValueError("A monitor runs on the host, so not under `jit` or `vmap`.")
+
+
+@compiled
+def _check(network: Network, rules: Rules, values: Array, position: Array) -> tuple[Array, ...]:
+    """Each child's evidence of a change in this window, and its relearnt parents and lags."""
+    scaling = network.scaling if isinstance(network, GaussianNetwork) else None
+    scorer = make_scorer(values, position, network.discretiser, scaling, rules)
+    terms = network.log_terms(values, position)[network.max_lag :]
+    if scaling is not None:
+        terms += jnp.log(scaling.scale)[None]
+    reference = join_links(network.parents, network.lags, len(network.parents))
+
+    def relearn(child: Array) -> tuple[Array, Array]:
+        rows = (scorer.weights > 0) & ~jnp.isnan(terms[:, child])
+        own = scorer.on(rows.astype(jnp.int32))
+        # The required links go first, where the climb expects them.
+        optional = jnp.all(reference[child][:, None] != rules.required[child][None], axis=1)
+        links = climb(
+            own, rules, child, reference[child][jnp.argsort(optional | (reference[child] < 0))]
+        )
+        return rules.objective(own, child, links) - jnp.sum(terms[:, child], where=rows), links
+
+    evidence, links = jax.lax.map(relearn, jnp.arange(len(reference), dtype=jnp.int32))
+    return evidence, *split_links(links)

@@ -1,0 +1,174 @@
+"""Networks of lagged links, with tables or linear weights."""
+
+import abc
+import math
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxts._core import Scaling, Values, storable
+from jaxts.dbn._columns import Columns, Name, read_table
+from jaxts.dbn._discretiser import Discretiser, to_states
+
+Link = tuple[Name, Name, int]
+
+
+class Network(eqx.Module):
+    """A dynamic Bayesian network: each variable depends on a few earlier values.
+
+    Attributes:
+        parents: Each child's parents, and -1 in the slots that are empty.
+        lags: Their lags, and 0 in the empty slots.
+        discretiser: The variables' names and states.
+        max_lag: The static bound on the lags.
+    """
+
+    parents: eqx.AbstractVar[Int[Array, "variables slots"]]
+    lags: eqx.AbstractVar[Int[Array, "variables slots"]]
+    discretiser: eqx.AbstractVar[Discretiser]
+    max_lag: eqx.AbstractVar[int]
+    status: eqx.AbstractVar[Int[Array, ""]]
+
+    @property
+    def names(self) -> tuple[Name, ...]:
+        """The training frame's column names, or else the columns' positions."""
+        return self.discretiser.columns.names
+
+    def links(self, *, own: bool = True) -> list[Link]:
+        """Every (parent, child, lag). Without `own`, only those between different variables."""
+        check_network(self)
+        found = named_links(self.discretiser.columns, self.parents, self.lags)
+        return [link for link in found if own or link[0] != link[1]]
+
+    @abc.abstractmethod
+    def log_terms(self, values: Array, position: Array) -> Float[Array, "rows variables"]:
+        """ln P(value | parents), and NaN where the family has a gap."""
+
+
+@storable("dbn.DiscreteNetwork")
+class DiscreteNetwork(Network):
+    """A network of probability tables.
+
+    Attributes:
+        tables: P(child's state | parents' states). The parents' states are the digits of the row
+            number, first parent first, with 0 for an empty slot. `table` gives one child's.
+        frequencies: How often each state occurred in training.
+    """
+
+    parents: Int[Array, "variables slots"]
+    lags: Int[Array, "variables slots"]
+    tables: Float[Array, "variables configurations states"]
+    frequencies: Float[Array, "variables states"]
+    discretiser: Discretiser
+    max_lag: int = eqx.field(static=True)
+    status: Int[Array, ""]
+
+    def table(self, child: Name) -> Float[np.ndarray, "*parents states"]:
+        """One axis for each of the child's parents, in the order of `links`, then its own."""
+        check_network(self)
+        index = self.discretiser.columns.index(child)
+        parents, counts = np.asarray(self.parents)[index], np.asarray(self.discretiser.num_states)
+        cube = np.asarray(self.tables)[index].reshape(
+            (self.discretiser.width,) * (len(parents) + 1)
+        )
+        return cube[tuple(0 if v < 0 else slice(counts[v]) for v in (*parents, index))]
+
+    def log_terms(self, values: Array, position: Array) -> Float[Array, "rows variables"]:
+        cell, whole = table_cells(self.discretiser, self.parents, self.lags, values, position)
+        return jnp.where(whole, jnp.log(self.tables).ravel()[cell], jnp.nan)
+
+
+@storable("dbn.GaussianNetwork")
+class GaussianNetwork(Network):
+    """child = bias + Σ weight parent + noise e, between standardised variables.
+
+    Its discretiser only serves evidence and explanations that speak of states.
+    """
+
+    parents: Int[Array, "variables slots"]
+    lags: Int[Array, "variables slots"]
+    weights: Float[Array, "variables slots"]
+    bias: Float[Array, " variables"]
+    noise: Float[Array, " variables"]
+    scaling: Scaling
+    discretiser: Discretiser
+    max_lag: int = eqx.field(static=True)
+    status: Int[Array, ""]
+
+    def coefficients(self) -> dict[Link, float]:
+        """How far each link moves its child per unit of its parent, in the data's units."""
+        parents, scale = np.asarray(self.parents), np.asarray(self.scaling.scale)
+        slopes = np.asarray(self.weights) * scale[:, None] / scale[parents]
+        return dict(zip(self.links(), slopes[parents >= 0].tolist(), strict=True))
+
+    def residuals(self, values: Array, position: Array) -> tuple[Array, Array, Array]:
+        """Errors in units of the noise, the parents' values, and where the family has no gap."""
+        own, inputs, whole = regressors(self.scaling, self.parents, self.lags, values, position)
+        errors = own - self.bias[None] - jnp.sum(inputs * self.weights[None], axis=-1)
+        return errors / self.noise[None], inputs, whole
+
+    def log_terms(self, values: Array, position: Array) -> Float[Array, "rows variables"]:
+        errors, _, whole = self.residuals(values, position)
+        spread = jnp.log(self.noise) + jnp.log(self.scaling.scale) + math.log(2 * math.pi) / 2
+        return jnp.where(whole, -(errors**2) / 2 - spread[None], jnp.nan)
+
+
+def check_network(model: Any) -> None:
+    if not isinstance(model, Network):
+        raise ValueError(f"`model` must be a network from `dbn`, not a {type(model).__name__}.")
+    if model.status.ndim:
+        raise ValueError("`model` is a batch of networks. Use it under `jax.vmap`, or pick one.")
+
+
+def read_rows(model: Network, data: Any, name: str, sequence: Values | None = None) -> Values:
+    """`data` as the floats that `model` takes."""
+    check_network(model)
+    return read_table(
+        model.discretiser.columns, data, name, model.discretiser.edges.dtype, sequence
+    )
+
+
+def named_links(columns: Columns, parents: Any, lags: Any) -> list[Link]:
+    parents, lags, names = np.asarray(parents), np.asarray(lags), columns.names
+    return [(names[parents[c, s]], names[c], int(lags[c, s])) for c, s in np.argwhere(parents >= 0)]
+
+
+def place_values(parents: Int[Array, "*variables slots"], width: int) -> Int[Array, "..."]:
+    """What each parent's state counts for in a table's row number."""
+    places = width ** np.arange(parents.shape[-1], dtype=np.int32)[::-1]
+    return jnp.where(parents >= 0, np.broadcast_to(places, parents.shape), 0)
+
+
+def _families(
+    values: Array, seen: Array, parents: Array, lags: Array, position: Array
+) -> tuple[Float[Array, "rows variables slots"], Bool[Array, "rows variables"]]:
+    """The parents' values, 0 in empty slots, and whether a family lies whole in its sequence."""
+    rows = jnp.arange(len(values), dtype=jnp.int32)[:, None, None] - lags[None]
+    index = jnp.maximum(rows, 0), jnp.maximum(parents, 0)[None]
+    known = seen[index] & (position[:, None, None] >= lags[None])
+    used = (parents >= 0)[None]
+    return jnp.where(used & known, values[index], 0), seen & jnp.all(known | ~used, axis=-1)
+
+
+def table_cells(
+    discretiser: Discretiser, parents: Array, lags: Array, values: Array, position: Array
+) -> tuple[Int[Array, "rows variables"], Bool[Array, "rows variables"]]:
+    """Each value's place in the flattened tables, and where its family has no gap."""
+    states, width = to_states(discretiser.edges, values), discretiser.width
+    inputs, whole = _families(states, states >= 0, parents, lags, position)
+    row = jnp.sum(inputs * place_values(parents, width)[None], axis=-1, dtype=jnp.int32)
+    first = jnp.arange(len(parents), dtype=jnp.int32) * width ** parents.shape[1]
+    return (first[None] + row) * width + jnp.maximum(states, 0), whole
+
+
+def regressors(
+    scaling: Scaling, parents: Array, lags: Array, values: Array, position: Array
+) -> tuple[Array, Float[Array, "rows variables slots"], Bool[Array, "rows variables"]]:
+    """Standardised children and parents with 0 in the gaps, and where a family has none."""
+    standard = scaling.standardise(values)
+    seen = ~jnp.isnan(standard)
+    filled = jnp.where(seen, standard, 0)
+    return filled, *_families(filled, seen, parents, lags, position)

@@ -1,0 +1,148 @@
+"""What a search may choose, and how it weighs a link."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, get_args
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxts._core import (
+    Status,
+    as_count,
+    as_floats,
+    as_positive,
+    flag,
+    setting_status,
+    storable,
+    worst,
+)
+from jaxts.dbn._columns import Columns
+from jaxts.dbn._counts import Score
+from jaxts.dbn._scorer import Links, Scorer
+
+MAX_PAIRED_CANDIDATES = 2048
+
+
+@storable("dbn.Rules")
+class Rules(eqx.Module):
+    """`required` links fill each child's first slots, and the others come from `allowed`."""
+
+    required: Int[Array, "variables slots"]
+    allowed: Bool[Array, "variables candidates"]
+    link_cost: Float[Array, ""]
+    equivalent_sample_size: Float[Array, ""]
+    score: Score = eqx.field(static=True)
+    drift_guard: bool = eqx.field(static=True)
+    pairs: bool | None = eqx.field(static=True)
+
+    @property
+    def status(self) -> Int[Array, ""]:
+        bad_cost = ~(jnp.isfinite(self.link_cost) & (self.link_cost >= 0))
+        return worst(
+            setting_status(self.equivalent_sample_size), flag(bad_cost, Status.BAD_SETTING)
+        )
+
+    def obeyed(self, child: Array, links: Links) -> Links:
+        """`links` with the required ones put in, and the forbidden and repeated ones taken out."""
+        links = jnp.where((links >= 0) & self.allowed[child, links], links, -1)
+        links = jnp.where(self.required[child] >= 0, self.required[child], links)
+        return jnp.where(jnp.tril(links[:, None] == links[None], -1).any(axis=1), -1, links)
+
+    def objective(self, scorer: Scorer, child: Array, links: Links) -> Float[Array, ""]:
+        """What the searches maximise: the family's score less the cost of its links."""
+        count = jnp.sum(links >= 0, dtype=self.link_cost.dtype)
+        return scorer.family(child, links) - self.link_cost * count
+
+
+def as_rules(
+    columns: Columns,
+    dtype: Any,
+    *,
+    max_lag: int,
+    max_parents: int,
+    continuous: bool,
+    score: Score | None,
+    equivalent_sample_size: Any,
+    link_cost: Any,
+    required: Iterable[Any],
+    forbidden: Iterable[Any],
+    drift_guard: bool,
+    pairs: bool | None,
+) -> Rules:
+    scores = ("mdl",) if continuous else get_args(Score)
+    if score not in (None, *scores):
+        raise ValueError(f"`score` must be one of {scores} for this network, not {score!r}.")
+    count = len(columns.names)
+    if pairs and (continuous or max_parents < 2 or count * max_lag > MAX_PAIRED_CANDIDATES):
+        raise ValueError(
+            "`pairs` needs a discrete network, `max_parents` of 2 or more, and at most "
+            f"{MAX_PAIRED_CANDIDATES} variables times lags."
+        )
+    if continuous or max_parents < 2 or count * max_lag > MAX_PAIRED_CANDIDATES:
+        pairs = False
+    cost = as_floats(math.log(count * max_lag) if link_cost is None else link_cost, "link_cost")
+    if cost.ndim or (isinstance(cost, np.ndarray) and not 0 <= cost < np.inf):
+        raise ValueError(f"`link_cost` must be one finite number from 0 up, but is {link_cost}.")
+
+    needed = parse_links(columns, required, "required", max_lag)
+    allowed = np.ones((count, max_lag, count), bool)
+    for parent, child, lag in parse_links(columns, forbidden, "forbidden", max_lag, wild=True):
+        if (parent, child, lag) in needed:
+            link = columns.names[parent], columns.names[child], lag
+            raise ValueError(f"The link {link} is both `required` and `forbidden`.")
+        index = child, None if lag is None else lag - 1, parent
+        allowed[tuple(slice(None) if i is None else i for i in index)] = False
+    return Rules(
+        required=link_table(columns, needed, max_parents),  # pyright: ignore[reportArgumentType]
+        allowed=allowed.reshape(count, -1),  # pyright: ignore[reportArgumentType]
+        link_cost=cost.astype(dtype),  # pyright: ignore[reportArgumentType]
+        equivalent_sample_size=as_number(equivalent_sample_size, "equivalent_sample_size", dtype),
+        score=score or scores[0],
+        drift_guard=bool(drift_guard),
+        pairs=None if pairs is None else bool(pairs),
+    )
+
+
+def as_number(value: Any, name: str, dtype: Any) -> Any:
+    """One positive setting."""
+    number = as_positive(value, name, dtype)
+    if number.ndim:
+        raise ValueError(f"`{name}` must be one number. Use `jax.vmap` for several.")
+    return number
+
+
+def parse_links(
+    columns: Columns, links: Iterable[Any], name: str, max_lag: int | None, wild: bool = False
+) -> list[tuple[Any, Any, Any]]:
+    """Distinct (parent, child, lag) by position. If `wild`, None or no lag stands for any."""
+    parsed = []
+    for link in links:
+        if isinstance(link, str) or not isinstance(link, Iterable):
+            raise ValueError(f"`{name}` must be a list of (parent, child, lag), but has {link!r}.")
+        parts = list(link)
+        if len(parts) != 3 and not (wild and len(parts) == 2):
+            raise ValueError(f"`{name}` must be a list of (parent, child, lag), but has {link!r}.")
+        parent, child, lag = [*parts, None][:3]
+        ends = [None if wild and end is None else columns.index(end) for end in (parent, child)]
+        if not (wild and lag is None):
+            lag = as_count(lag, f"lag` in `{name}", maximum=max_lag)
+        parsed.append((*ends, lag))
+    return list(dict.fromkeys(parsed))
+
+
+def link_table(
+    columns: Columns, links: list[tuple[int, int, int]], slots: int
+) -> Int[np.ndarray, "variables slots"]:
+    count = len(columns.names)
+    table, used = np.full((count, slots), -1, np.int32), np.zeros(count, int)
+    for parent, child, lag in links:
+        if used[child] == slots:
+            raise ValueError(
+                f"{columns.names[child]!r} is given more parents than `max_parents`, {slots}."
+            )
+        table[child, used[child]] = (lag - 1) * count + parent
+        used[child] += 1
+    return table
