@@ -12,8 +12,12 @@ from jaxts.dbn._scorer import Links, Scorer
 
 # A link must beat the one in its slot by this many nats, and a child's own past wins a tie.
 _MARGIN = 0.01
-# Shifts as shares of the record. Steps of the golden ratio fall in with no period.
-_DECOY_SHIFTS = 0.1 + 0.8 * (np.arange(1, 17) * (np.sqrt(5) - 1) / 2 % 1)
+# How far decoys are shifted, in lengths of the record, which is mirrored at its ends. The near ones
+# and the reversed one keep a trend. Steps of the golden ratio fall in with no period.
+_NEAR_SHIFTS = np.array([0.06, 1.94, 1.0])
+_FAR_SHIFTS = 0.2 + 1.6 * (np.arange(1, 15) * (np.sqrt(5) - 1) / 2 % 1)
+# Sparse tables and chance put up to this much on the discount of a sound link.
+_SLACK = 0.5
 
 
 class _Climb(NamedTuple):
@@ -96,19 +100,26 @@ def _best_link(
 
 
 def _beats_decoys(scorer: Scorer, rules: Rules, child: Array, base: Links, link: Array) -> Array:
-    """Whether a link still pays once its evidence is discounted for slow variation.
+    """Whether a link's evidence is more than slow variation would give.
 
     The scores take the rows as independent given the parents. Where they are not, as in a binned
-    or drifting series, any slow variable seems informative. Copies of the parent rotated far in
-    time are as slow but unrelated: the factor by which they overshoot the χ² mean of the
-    likelihood ratio is the discount.
+    or drifting series, any slow variable seems informative. Copies of the parent shifted far in
+    time are as slow but unrelated. The link must still pay after division by the factor by which
+    they overshoot the χ² mean, and it must gain twice as much as the best of them, which a shared
+    trend or cycle does not.
     """
     counted, dtype = scorer.weights > 0, rules.link_cost.dtype
     first = jnp.argmax(counted).astype(jnp.int32)
     span = len(counted) - jnp.argmax(counted[::-1]).astype(jnp.int32) - first
-    shifts = (np.pad(_DECOY_SHIFTS, (1, 0)).astype(dtype) * span.astype(dtype)).astype(jnp.int32)
-    rows = jnp.arange(len(counted), dtype=jnp.int32)[None] + shifts[:, None]
-    columns = scorer.column(link)[jnp.where(rows < first + span, rows, rows - span)]
+    shifts = np.concatenate([[0], _NEAR_SHIFTS, _FAR_SHIFTS]).astype(dtype) * span.astype(dtype)
+    rows = jnp.arange(len(counted), dtype=jnp.int32)[None] - first
+    rows += shifts.astype(jnp.int32)[:, None]
+    rows = jnp.where(rows < 2 * span, rows, rows - 2 * span)
+    columns = scorer.column(link)[first + jnp.minimum(rows, 2 * span - 1 - rows)]
     likelihood, penalty, freedom = scorer.compare(child, base, link % scorer.num_variables, columns)
-    discount = jnp.maximum(2 * jnp.sum(likelihood[1:]) / jnp.maximum(jnp.sum(freedom[1:]), 1), 1)
-    return likelihood[0] / discount > penalty[0] + rules.link_cost
+
+    far = slice(-len(_FAR_SHIFTS), None)
+    overshoot = 2 * jnp.sum(likelihood[far]) / jnp.maximum(jnp.sum(freedom[far]), 1)
+    pays = likelihood[0] / jnp.maximum(overshoot - _SLACK, 1) > penalty[0] + rules.link_cost
+    excess = likelihood - freedom / 2
+    return pays & (excess[0] > 2 * jnp.max(excess[1:]))

@@ -1,5 +1,6 @@
 """Counting tables, and their K2, BDeu and MDL scores."""
 
+import functools
 import math
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, Int, UInt8
 
-from jaxts.dbn._scorer import Evidence, Links, Scorer
+from jaxts.dbn._scorer import IN_BOUNDS, Evidence, Links, Scorer
 
 Score = Literal["k2", "bdeu", "mdl"]
 
@@ -90,65 +91,75 @@ class TableScorer(Scorer):
         counts = totals.astype(self.equivalent_sample_size.dtype)
         rows = jnp.maximum(jnp.sum(counts), 1)
         likelihood = jnp.sum(counts * jnp.log(jnp.maximum(counts, 1) / rows))
-        return (
-            likelihood
-            - self._complexity(counts[None, :, None], child, jnp.ones_like(rows), rows)[0]
-        )
+        one = jnp.ones(1, rows.dtype)
+        return likelihood - self._complexity(totals[None, :, None], child, one, one, rows)[0]
 
     def _evidence(self, counts: Array, child: Array, base: Links, sizes: Array) -> Evidence:
         rows = jnp.sum(self.weights, where=self.lagged(child, 0) >= 0)
-        before = jnp.prod(self._sizes(base))
+        before = jnp.prod(self._sizes(base), keepdims=True)
         return self._gains(counts, child, before, sizes.astype(before.dtype), rows)
 
     def _gains(
         self,
-        counts: Int[Array, "configurations child parent candidates"],
+        cells: Int[Array, "configurations child parent candidates"],
         child: Array,
-        before: Array,
-        sizes: Array,
+        before: Float[Array, " #candidates"],
+        sizes: Float[Array, " #candidates"],
         rows: Array,
     ) -> Evidence:
         """From tables whose new parent has `sizes` states, and the others `before` in all."""
-        cells = counts.astype(sizes.dtype)
+        dtype = sizes.dtype
         without, split = _total(cells, 2), _total(cells, 1)
-        expected = without * split / jnp.maximum(_total(split, 2), 1)
-        ratio = jnp.where(cells > 0, cells, 1) / jnp.where(cells > 0, expected, 1)
-        likelihood = _over_table(cells * jnp.log(ratio))
+        joint, first, second, both = (
+            jnp.maximum(part, 1).astype(dtype) for part in (cells, without, split, _total(split, 2))
+        )
+        likelihood = _over_table(cells.astype(dtype) * jnp.log(joint * both / (first * second)))
 
         def varied(margin: Array, axis: int) -> Array:
-            return jnp.maximum(_total(jnp.minimum(margin, 1), axis) - 1, 0)
+            return jnp.maximum(_total(jnp.minimum(margin, 1), axis) - 1, 0).astype(dtype)
 
-        rows = jnp.maximum(rows, 1).astype(sizes.dtype)
-        longer = cells.swapaxes(1, 2).reshape(-1, self.width, cells.shape[-1])
-        penalty = self._complexity(longer, child, before * sizes, rows)
-        penalty -= self._complexity(without[:, :, 0], child, before, rows)
+        rows = jnp.maximum(rows, 1).astype(dtype)
+        penalty = self._complexity(cells, child, before, sizes, rows)
+        penalty -= self._complexity(without, child, before, jnp.ones(1, dtype), rows)
         return Evidence(likelihood, penalty, _over_table(varied(without, 1) * varied(split, 2)))
 
     def _complexity(
         self,
-        cells: Float[Array, "configurations child candidates"],
+        cells: Int[Array, "configurations child *parent candidates"],
         child: Array,
-        configurations: Array,
+        before: Array,
+        sizes: Array,
         rows: Array,
     ) -> Float[Array, " candidates"]:
         """The maximised log likelihood less the score."""
-        states = self.num_states[child].astype(cells.dtype)
+        dtype = sizes.dtype
+        states = self.num_states[child].astype(dtype)
         if self.score == "mdl":
-            return jnp.broadcast_to(
-                jnp.log(rows) / 2 * (states - 1) * configurations, cells.shape[2:]
-            )
-        prior = self.equivalent_sample_size / (configurations * states)
-        prior = jnp.ones((1, 1, 1), cells.dtype) if self.score == "k2" else prior.reshape(1, 1, -1)
-        by_row = _remainder(_total(cells, 1), states * prior)
-        return _over_table(by_row - _total(_remainder(cells, prior), 1))
+            parameters = (states - 1) * before * sizes
+            return jnp.broadcast_to(jnp.log(rows) / 2 * parameters, cells.shape[-1:])
+
+        def prior(sizes: Array) -> Array:
+            if self.score == "k2":
+                return jnp.ones(1, dtype)
+            return self.equivalent_sample_size / (before * sizes * states)
+
+        def remainders(counts: Array, factor: Array | int) -> Array:
+            counts = counts.reshape(-1, counts.shape[-1])
+            if len(before) > 1 or cells.size < 2 * len(self.weights):
+                return _over_table(_remainder(counts.astype(dtype), factor * prior(sizes)[None]))
+            # A sweep has more cells than a count has values, so it looks them up.
+            every = jnp.arange(len(self.weights) + 1, dtype=dtype)
+            priors = factor * prior(jnp.arange(1, self.width + 1, dtype=dtype))
+            table = _remainder(every[None], priors[:, None])
+            first = jnp.minimum(sizes.astype(jnp.int32) - 1, len(table) - 1) * len(every)
+            return _over_table(table.ravel().at[first[None] + counts].get(**IN_BOUNDS))
+
+        return remainders(_total(cells, 1), states) - remainders(cells, 1)
 
 
 def _total(counts: Array, axis: int) -> Array:
     """A sum over a few states. Written out, it fuses with what follows."""
-    return sum(
-        jnp.split(counts, counts.shape[axis], axis)[1:],
-        jax.lax.slice_in_dim(counts, 0, 1, axis=axis),
-    )
+    return functools.reduce(jnp.add, jnp.split(counts, counts.shape[axis], axis))
 
 
 def _over_table(terms: Array) -> Array:

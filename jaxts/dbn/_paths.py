@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxts._core import compute_if
 from jaxts.dbn._network import DiscreteNetwork, place_values
+from jaxts.dbn._scorer import IN_BOUNDS
 
 
 class Paths(NamedTuple):
@@ -45,7 +46,7 @@ def table_rows(model: DiscreteNetwork, paths: Paths) -> Int[Array, "variables pa
     rows = (jnp.arange(count, dtype=jnp.int32) * configurations)[:, None]
     for parents, lags, place in zip(model.parents.T, model.lags.T, places.T, strict=True):
         index = (paths.time - lags) % len(paths.ring), jnp.maximum(parents, 0)
-        rows += paths.ring.at[index].get(**_IN_BOUNDS).astype(jnp.int32) * place[:, None]
+        rows += paths.ring.at[index].get(**IN_BOUNDS).astype(jnp.int32) * place[:, None]
     return rows
 
 
@@ -57,7 +58,7 @@ class Sampler:
         self.tails = _tails(model.tables).reshape(-1, model.tables.shape[-1] - 1).T
 
     def draw(self, paths: Paths, rows: Array) -> Int[Array, "variables paths"]:
-        tails = [tail.at[rows].get(**_IN_BOUNDS) for tail in self.tails]
+        tails = [tail.at[rows].get(**IN_BOUNDS) for tail in self.tails]
         return _pick(tails, _uniform(paths.seeds, paths.time))
 
     def step(self, paths: Paths) -> Paths:
@@ -104,7 +105,6 @@ class Sampler:
         return state._replace(paths=self.run(state.paths, start + len(known) - state.paths.time))
 
 
-_IN_BOUNDS = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def append(paths: Paths, states: Int[Array, "variables paths"]) -> Paths:

@@ -8,7 +8,7 @@ only the families that it touches, and losing rows never passes for fitting bett
 
 import abc
 import dataclasses
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -16,6 +16,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 Links = Int[Array, " slots"]
+
+# For look-ups in inner loops, whose indices need no check.
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class Evidence(NamedTuple):
