@@ -1,11 +1,13 @@
 """JAX models for short, noisy, drifting time series with gaps."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from jaxts import (
     baselines,
     datasets,
     dbn,
     evolution,
-    frames,
     kdbn,
     kernels,
     metrics,
@@ -22,6 +24,40 @@ from jaxts._core import (
     StatusError,
     StatusWarning,
 )
+from jaxts.selection import sweep
 from jaxts.storage import ModelFileError, load, save
 
-__all__ = ['JohnsonPrediction', 'ModelFileError', 'NormalPrediction', 'Prediction', 'Status', 'StatusError', 'StatusWarning', 'baselines', 'datasets', 'dbn', 'evolution', 'frames', 'kdbn', 'kernels', 'load', 'metrics', 'plot', 'regression', 'save', 'selection', 'var']
+if TYPE_CHECKING:
+    from jaxts import frames
+
+__all__ = [
+    "JohnsonPrediction",
+    "ModelFileError",
+    "NormalPrediction",
+    "Prediction",
+    "Status",
+    "StatusError",
+    "StatusWarning",
+    "baselines",
+    "datasets",
+    "dbn",
+    "evolution",
+    "frames",
+    "kdbn",
+    "kernels",
+    "load",
+    "metrics",
+    "plot",
+    "regression",
+    "save",
+    "selection",
+    "sweep",
+    "var",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # `frames` needs pandas, which takes as long to import as JAX.
+    if name == "frames":
+        return importlib.import_module("jaxts.frames")
+    raise AttributeError(f"module 'jaxts' has no attribute {name!r}")
