@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxts._core import as_count, compiled, report, void_if_failed
+from jaxts._core import as_count, compiled, report, storable, void_if_failed
 from jaxts.dbn._climb import climb
 from jaxts.dbn._columns import Columns, Name
 from jaxts.dbn._network import Link
@@ -20,6 +20,7 @@ from jaxts.dbn._search import repeat, search
 MAX_RESAMPLES = 10_000
 
 
+@storable("dbn.Confidence")
 class Confidence(eqx.Module):
     """The share of the resamples that had each link.
 

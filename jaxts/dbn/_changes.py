@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxts._core import as_count, compiled, is_traced
+from jaxts._core import as_count, compiled, is_traced, report
 from jaxts.dbn._columns import Columns, Name
 from jaxts.dbn._network import GaussianNetwork, Link, Network, named_links, table_cells
 from jaxts.dbn._parameters import estimate
@@ -94,7 +94,7 @@ def find_changes(
     """
     rate = as_rate(false_alarm_rate, 1e-3)
     min_rows = as_count(min_rows, "min_rows", _BLOCKS // 2)
-    problem = learning_problem(series, **options)
+    problem = report(learning_problem(series, **options))
     if is_traced(problem, key):
         raise ValueError("`find_changes` returns a list, so it cannot run under `jit` or `vmap`.")
     lag, length = problem.scorer.max_lag, len(problem.values)

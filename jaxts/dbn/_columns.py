@@ -16,6 +16,7 @@ from jaxts._core import (
     is_traced,
     narrow,
     storable,
+    time_column,
 )
 
 Name = str | int
@@ -43,9 +44,7 @@ class Columns(eqx.Module):
         raise ValueError(f"Unknown variable {variable!r}. The variables are {listed(self.names)}.")
 
     def title(self, index: int) -> str:
-        """What a variable is called in print."""
-        name = self.names[index]
-        return name if isinstance(name, str) else f"variable {name}"
+        return title_of(self.names[index])
 
 
 class Column(NamedTuple):
@@ -76,6 +75,11 @@ class Column(NamedTuple):
         return codes if self.is_text else xp.where(xp.isinf(self.values), np.inf, codes)
 
 
+def title_of(name: Name) -> str:
+    """What a variable is called in print."""
+    return name if isinstance(name, str) else f"variable {name}"
+
+
 def listed(items: Any, limit: int = 12) -> str:
     items = list(items)
     return ", ".join(map(repr, items[:limit])) + (", ..." if len(items) > limit else "")
@@ -100,14 +104,23 @@ def read_column(raw: Any, name: str) -> Column:
     return Column(as_floats(cells, name), integer)
 
 
+def _read_named(raw: Any, key: Name, name: str) -> Column:
+    try:
+        return read_column(raw, name)
+    except ValueError as error:
+        raise ValueError(f"Column {key!r} of {error}") from None
+
+
 def _split(data: Any, name: str) -> tuple[tuple[Name, ...] | None, list[Any]]:
     """The names, if `data` has any, and its columns as they are."""
     if hasattr(data, "columns"):
-        names = tuple(as_name(column) for column in data.columns)
+        times = time_column(data, name)
+        keys = [key for key in data.columns if times is None or key != times]
+        names = tuple(map(as_name, keys))
         if repeated := [key for key, count in Counter(names).items() if count > 1]:
             raise ValueError(f"`{name}` has several columns named {repeated[0]!r}. Rename them.")
         unnamed = names == tuple(range(len(names)))
-        return None if unnamed else names, [data[column] for column in data.columns]
+        return None if unnamed else names, [data[key] for key in keys]
     if hasattr(data, "name") and hasattr(data, "dtype"):
         return None if data.name in (None, "") else (as_name(data.name),), [data]
     try:
@@ -129,8 +142,8 @@ def learn_columns(data: Any, name: str, num_states: int | None, measured: Any) -
     names = names or tuple(range(len(raw)))
     labels = []
     for index, (key, cells) in enumerate(zip(names, raw, strict=True)):
-        column = read_column(cells, name)
-        labels.append(None if measured(key, index) else _labels(column, num_states))
+        is_measured = measured(key, index)
+        labels.append(None if is_measured else _labels(_read_named(cells, key, name), num_states))
         if len(labels[-1] or ()) > MAX_STATES:
             raise ValueError(
                 f"Column {key!r} of `{name}` has {len(labels[-1])} different texts, but a variable "
@@ -175,7 +188,7 @@ def wide_table(columns: Columns, data: Any, name: str, sequence: Values | None =
     check_time_index(data, name, sequence)
     table = []
     for key, labels, cells in zip(columns.names, columns.labels, raw, strict=True):
-        column = read_column(cells, name)
+        column = _read_named(cells, key, name)
         text = labels is not None and isinstance(labels[0], str)
         if column.is_text != text and (column.is_text or column.distinct()):
             wanted = f"the labels {listed(labels)}" if text else "numbers"

@@ -26,6 +26,7 @@ from jaxts._core import (
     storable,
     take_rows,
     void_if_failed,
+    without_wild_values,
     worst,
 )
 from jaxts.dbn._bins import Binning, bin_edges, rank
@@ -81,7 +82,7 @@ class Discretiser(eqx.Module):
     def labels(self, variable: int) -> tuple[Label, ...]:
         """What the states of the variable at this position are called. Bins go by number."""
         count = self.width if is_traced(self.edges) else int(self.num_states[variable])
-        return self.columns.labels[variable] or tuple(range(count))
+        return (self.columns.labels[variable] or tuple(range(count)))[:count]
 
     def state_number(self, variable: int, label: Any) -> int:
         """The inverse of `labels`."""
@@ -108,7 +109,8 @@ def fit_discretiser(
     """Choose the states of each variable. The fits call this; use it to share states among them.
 
     Floats are binned. Text, and integers with at most 8 distinct values, are states already; -1
-    marks a missing one. The cost is one sort of each binned column.
+    marks a missing one. Sentinels such as -9999 are taken as gaps, with a warning, except in
+    columns that have `limits`. The cost is one sort of each binned column.
 
     Args:
         series: (rows, variables), an array or a pandas or Polars frame.
@@ -141,7 +143,7 @@ def learn_states(
     limits: Any,
     measured: bool = False,
 ) -> tuple[Discretiser, Values]:
-    """A discretiser, and the padded table that it was fitted to. `measured` bins integers too."""
+    """A discretiser, and the padded table without sentinels. `measured` bins integers too."""
     if binning not in get_args(Binning):
         raise ValueError(f"`binning` must be one of {get_args(Binning)}, not {binning!r}.")
     if num_states is not None:
@@ -166,14 +168,11 @@ def learn_states(
         if edges is not None:
             row[:] = np.pad(edges, (0, cuts - len(edges)), constant_values=np.inf)
     labelled = label_values(columns, cuts + 1, values.dtype)
-    edges, typical, status = _fit(
-        values,
-        fixed,
-        labelled,
-        _has_stray_states(series, columns),
-        bins=bins,
-        binning=binning,
-        measured=None in columns.labels,
+    strays = np.False_
+    if is_traced(values) and columns.labels[0] is not None:
+        fixed, strays = _traced_states(series, fixed, trim=num_states is None)
+    edges, typical, values, status = _fit(
+        values, fixed, labelled, strays, bins=bins, binning=binning, measured=None in columns.labels
     )
     return Discretiser(edges, typical, columns, status), values
 
@@ -197,12 +196,12 @@ def label_values(columns: Columns, width: int, dtype: Any) -> Float[np.ndarray, 
     return values
 
 
-def _has_stray_states(series: Any, columns: Columns) -> Any:
-    labels = columns.labels[0]
-    if not is_traced(series) or labels is None:
-        return np.False_
-    states = jnp.asarray(series).astype(jnp.int32)
-    return jnp.any((states < -1) | (states >= len(labels)))
+def _traced_states(series: Any, edges: Values, trim: bool) -> tuple[Array, Array]:
+    """The edges that a plain call would give traced integers, and whether any lies beyond them."""
+    states = jnp.asarray(series).astype(jnp.int32).reshape(-1, len(edges))
+    strays = jnp.any((states < -1) | (states > edges.shape[1]))
+    highest = jnp.max(states, axis=0, initial=0).astype(edges.dtype)[:, None]
+    return jnp.where(trim & (edges > highest), jnp.inf, edges), strays
 
 
 def _given_edges(columns: Columns, limits: Any) -> list[np.ndarray | None]:
@@ -231,12 +230,18 @@ def _fit(
     bins: int,
     binning: Binning,
     measured: bool,
-) -> tuple[Array, Array, Array]:
-    values = jax.lax.stop_gradient(values)
-    edges = fixed
+) -> tuple[Array, Array, Array, Array]:
+    """Edges, typical values, the table without sentinels, and a status. NaN edges are learnt."""
+    edges, wild = fixed, np.int32(Status.OK)
+    checked = data_status(values)
+    if bins:
+        learnt_columns = jnp.isnan(fixed[:, 0])[None]
+        tamed, wild = without_wild_values(jnp.where(learnt_columns, values, jnp.nan))
+        values = jnp.where(learnt_columns, tamed, values)
     typical = jnp.repeat(labelled[..., None], _TYPICAL_VALUES, axis=-1)
     if measured:
-        ordered = jax.lax.sort(jnp.where(jnp.isfinite(values), values, jnp.inf).T, is_stable=False)
+        finite = jax.lax.stop_gradient(jnp.where(jnp.isfinite(values), values, jnp.inf))
+        ordered = jax.lax.sort(finite.T, is_stable=False)
         if bins:
             learnt = jax.vmap(lambda column: bin_edges(column, bins, binning))(ordered)
             spare = (0, 0), (0, fixed.shape[1] - bins + 1)
@@ -244,8 +249,8 @@ def _fit(
             edges = jnp.where(jnp.isnan(fixed), learnt, fixed)
         typical = jnp.where(jnp.isnan(typical), jax.vmap(_typical)(ordered, edges), typical)
     empty = flag(jnp.all(jnp.isnan(values)), Status.TOO_FEW_ROWS)
-    status = worst(data_status(values), empty, flag(strays, Status.BAD_SETTING))
-    return *void_if_failed((edges, typical), status), status
+    status = worst(checked, wild, empty, flag(strays, Status.BAD_SETTING))
+    return *void_if_failed((edges, typical), status), values, status
 
 
 def _typical(ordered: Array, edges: Array) -> Float[Array, "states quantiles"]:

@@ -55,7 +55,7 @@ def _as_value(reading: Any, title: str, dtype: Any) -> Values:
     value = as_floats(reading, "values")
     if value.ndim or (isinstance(value, np.ndarray) and not np.isfinite(value)):
         raise ValueError(
-            f"`values` must give {title} one finite number, not {reading}. Leave out what is missing."
+            f"`values` must give {title} one finite number, not {reading}. Leave out any gap."
         )
     return narrow(value, "values", dtype)
 

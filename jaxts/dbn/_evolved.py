@@ -115,7 +115,7 @@ class _Genes(eqx.Module):
         return self.replace_links(link_key, moved)
 
     def self_adapt(self, key: PRNGKeyArray, members: Members) -> Members:
-        """Move one link of each member. Genes wrap around, so that no end of a range is favoured."""
+        """Move one link of each member. Genes wrap around, so no end of a range is favoured."""
         slot_key, noise_key = jax.random.split(key)
         size, slots, _ = members.shape
         shared, own, move = jax.random.normal(noise_key, (3, size, slots, 2), jnp.float32)
@@ -136,7 +136,7 @@ def _no_crossover(
 
 
 def _best_distinct(key: PRNGKeyArray, fitness: Array, count: int) -> Int[Array, " count"]:
-    """The fittest, with copies last: a few links are too small a genome to stay varied otherwise."""
+    """The fittest, with copies last: so small a genome would not stay varied otherwise."""
     copy = jnp.tril(fitness[:, None] == fitness[None], -1).any(axis=1)
     return evolution.truncation(key, jnp.where(copy, jnp.finfo(fitness.dtype).min, fitness), count)
 

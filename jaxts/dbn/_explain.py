@@ -9,7 +9,8 @@ from jaxts._core import Status, as_count, compiled, flag, non_finite, report, vo
 from jaxts.dbn._evidence import Known, Readings, as_known
 from jaxts.dbn._explanation import Explanation
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network, check_network
-from jaxts.dbn._posterior import PATHS, Budget, longest_warm_up, of_tables, of_weights
+from jaxts.dbn._posterior import PATHS, Budget, of_tables, of_weights
+from jaxts.dbn._steady import settling_steps
 
 _MAX_BYTES = 2**31
 
@@ -29,7 +30,8 @@ def explain(
 
     A discrete network is sampled forwards with the evidence held fixed and weighted by its
     probability. A continuous one is conditioned exactly on `values`, and samples only for `states`.
-    The cost is O(samples variables (warm_up + depth)).
+    If its loops would swing wider than the training data did, they are first damped until they do
+    not. The cost is O(samples variables (warm_up + depth)).
 
         why = dbn.explain(key, model, values={("Top Temperature", 0): 131.0})
         print(why)
@@ -84,7 +86,7 @@ def _check_size(model: Network, nodes: int, depth: int, warm_up: int | None) -> 
     count = len(model.names)
     size = (depth + 1) * count * PATHS
     if isinstance(model, GaussianNetwork):
-        steps = longest_warm_up(count, model.max_lag) if warm_up is None else warm_up
+        steps = settling_steps(model) if warm_up is None else warm_up
         size = 4 * (steps + depth) * count * max(count, nodes)
     if size > _MAX_BYTES:
         raise ValueError(
@@ -109,11 +111,12 @@ def _explain(
     states = jnp.where(jnp.isnan(known.values), known.states, binned)
     observed = jnp.full((depth + 1, len(model.parents)), -1, jnp.int32)
     observed = observed.at[known.lags, known.variables].set(states)
+    behind = _behind(model, known)
     if isinstance(model, GaussianNetwork):
         found = of_weights(key, model, known, num_values, depth, budget, warm_up)
     else:
         assert isinstance(model, DiscreteNetwork)
-        found = of_tables(key, model, observed, budget, warm_up)
+        found = of_tables(key, model, observed, behind, budget, warm_up)
 
     stray = (states < 0) | (states >= discretiser.num_states[known.variables])
     status = worst(
@@ -127,16 +130,19 @@ def _explain(
         ),
         non_finite(found.probabilities, found.mean),
         flag(found.effective_samples < budget.effective_samples, Status.FEW_EFFECTIVE_SAMPLES),
-        flag(found.unsettled & _behind(model, known), Status.NOT_CONVERGED),
+        flag(found.unsettled & behind, Status.NOT_CONVERGED),
     )
     found = void_if_failed(found, status)
+    readings = jnp.full(observed.shape, jnp.nan, known.values.dtype)
     return Explanation(
         posterior=found.probabilities,
         prior=jnp.broadcast_to(found.prior, found.probabilities.shape),
         standard_error=found.standard_error,
         mean=found.mean,
         std=found.std,
+        divergence=found.divergence,
         evidence=observed,
+        readings=readings.at[known.lags, known.variables].set(known.values),
         effective_samples=found.effective_samples,
         num_samples=found.num_samples,
         warm_up=found.warm_up,

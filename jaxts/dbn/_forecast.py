@@ -22,6 +22,7 @@ from jaxts._core import (
     pad_front,
     report,
     safe_sqrt,
+    storable,
     take_rows,
     void_if_failed,
     worst,
@@ -31,6 +32,7 @@ from jaxts.dbn._linear import drift, impulse_responses, last_window, propagate
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network, check_network, read_rows
 from jaxts.dbn._paths import Paths, Sampler, append, resample, start_paths, table_rows
 from jaxts.dbn._problem import MAX_CELLS, count_rows, positions
+from jaxts.dbn._steady import steady
 
 _FAILURES = {
     "SAMPLER_FAILED": "The history is impossible under the network's tables.",
@@ -39,6 +41,7 @@ _FAILURES = {
 _FILTER_PATHS = 256
 
 
+@storable("dbn.StatePrediction")
 class StatePrediction(Prediction):
     """The probability of each state. As a `Prediction`, a state stands for its `typical` values."""
 
@@ -128,8 +131,9 @@ def forecast(
 def simulate(key: PRNGKeyArray, model: Network, length: int, *, history: Any = None) -> Path:
     """One series of `length` rows that follows `history`, or else a long unseen run.
 
-    A discrete network's `values` are drawn from the `typical` ones of each state. Use `jax.vmap`
-    over keys for more series. The cost is O(length variables).
+    A discrete network's `values` are drawn from the `typical` ones of each state. Without a
+    history, a continuous one is damped as in `explain`. Use `jax.vmap` over keys for more series.
+    The cost is O(length variables).
     """
     check_network(model)
     length = as_count(length, "length", maximum=MAX_CELLS // len(model.names))
@@ -155,7 +159,8 @@ def input_status(model: Network, values: Array) -> Int[Array, ""]:
 
 
 def _context(model: Network, history: Any) -> Values:
-    length = 2 * getattr(model, "max_lag", 0) + 128
+    check_network(model)
+    length = 2 * model.max_lag + 128
     return pad_front(read_rows(model, history, "history")[-length:], length)
 
 
@@ -218,7 +223,8 @@ def _forecast_states(
 def _simulate(key: PRNGKeyArray, model: Network, rows: Array | None, *, length: int) -> Path:
     unseen = 0 if rows is not None else 10 * model.max_lag + 2048
     if isinstance(model, GaussianNetwork):
-        values = _draw_values(key, model, rows, unseen + length)[unseen:]
+        running = steady(model) if rows is None else model
+        values = _draw_values(key, running, rows, unseen + length)[unseen:]
         states = to_states(model.discretiser.edges, values)
         status = worst(
             non_finite(values), model.status if rows is None else input_status(model, rows)

@@ -15,9 +15,9 @@ from jaxts.dbn._columns import MAX_STATES, Columns, Name, as_name
 from jaxts.dbn._discretiser import learn_states, of_labels
 from jaxts.dbn._linear import impulse_responses
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Link
-from jaxts.dbn._posterior import longest_warm_up
 from jaxts.dbn._problem import MAX_CELLS, MAX_PARENTS
 from jaxts.dbn._rules import parse_links
+from jaxts.dbn._steady import settling_steps
 
 _GRID = 960
 
@@ -27,7 +27,8 @@ def from_tables(families: Mapping[Name, tuple[Sequence[tuple[Name, int]], Any]])
 
     A table has an axis for each parent's state, in the order given, and last the child's own.
 
-        dbn.from_tables({"feed": ([], [0.7, 0.3]), "level": ([("feed", 5)], [[0.9, 0.1], [0.2, 0.8]])})
+        follows = [[0.9, 0.1], [0.2, 0.8]]
+        dbn.from_tables({"feed": ([], [0.7, 0.3]), "level": ([("feed", 5)], follows)})
     """
     names = tuple(map(as_name, families))
     tables = [np.atleast_1d(as_floats(table, "families")) for _, table in families.values()]
@@ -81,7 +82,7 @@ def from_coefficients(
     weights[parents >= 0] = values[np.argsort(children, kind="stable")]
     zeros = np.zeros_like(deviations)
     model = GaussianNetwork(
-        *jax.device_put((parents, lags, weights, zeros, deviations)),  # pyright: ignore
+        *jax.device_put((parents, lags, weights, zeros, deviations, zeros, zeros + 1)),  # pyright: ignore
         scaling=Scaling(*jax.device_put((zeros, zeros + 1))),
         discretiser=None,  # pyright: ignore[reportArgumentType]
         max_lag=max(1, int(lags.max())),
@@ -109,8 +110,8 @@ def _slots(columns: Columns, links: list[Any], name: str) -> tuple[np.ndarray, n
 
 @compiled
 def _standardised(model: GaussianNetwork) -> tuple[GaussianNetwork, Array, Array]:
-    """The network in units of its steady spread, quantiles of that state, and whether it has one."""
-    steps = longest_warm_up(len(model.noise), model.max_lag)
+    """The network in units of its steady spread, that state's quantiles, and whether it exists."""
+    steps = settling_steps(model)
     variance = jnp.cumsum(jnp.sum(impulse_responses(model, steps) ** 2, axis=-1), axis=0)
     scale = jnp.sqrt(variance[-1])
     standard = dataclasses.replace(

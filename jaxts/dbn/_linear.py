@@ -13,7 +13,7 @@ _EXACT_GAPS = 192
 def predict(model: GaussianNetwork, ring: Array, time: Array) -> Float[Array, "variables columns"]:
     """Σ weight parent, for each column of a ring that holds time t at t modulo its length."""
     parents = ring[(time - model.lags) % len(ring), jnp.maximum(model.parents, 0)]
-    return jnp.sum(model.weights[..., None] * parents, axis=1)
+    return jnp.sum(model.weights[..., None] * parents, axis=1, where=model.parents[..., None] >= 0)
 
 
 def propagate(

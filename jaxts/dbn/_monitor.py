@@ -151,7 +151,7 @@ def watch(monitor: Monitor, series: Any, *, progress: bool = True) -> tuple[Moni
     stops = np.arange(monitor.every - seen % monitor.every, len(values) + 1, monitor.every)
     evidence = np.zeros((len(stops), values.shape[1]), values.dtype)
     parents, lags = np.zeros((2, len(stops), *monitor.network.parents.shape), np.int32)
-    for check, stop in enumerate(shown(stops, " checks", progress)):
+    for check, stop in enumerate(shown(stops.tolist(), " checks", progress)):
         position = np.arange(span, dtype=np.int32)
         found = _check(monitor.network, monitor.rules, joined[stop : stop + span], position)
         evidence[check], parents[check], lags[check] = found

@@ -86,6 +86,10 @@ class GaussianNetwork(Network):
     """child = bias + Σ weight parent + noise e, between standardised variables.
 
     Its discretiser only serves evidence and explanations that speak of states.
+
+    Attributes:
+        levels: The mean of each standardised variable in the training rows.
+        spreads: Its standard deviation there.
     """
 
     parents: Int[Array, "variables slots"]
@@ -93,6 +97,8 @@ class GaussianNetwork(Network):
     weights: Float[Array, "variables slots"]
     bias: Float[Array, " variables"]
     noise: Float[Array, " variables"]
+    levels: Float[Array, " variables"]
+    spreads: Float[Array, " variables"]
     scaling: Scaling
     discretiser: Discretiser
     max_lag: int = eqx.field(static=True)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Scaling, compiled, non_finite, void_if_failed, worst
+from jaxts._core import Scaling, compiled, masked_mean, non_finite, void_if_failed, worst
 from jaxts.dbn._discretiser import to_states
 from jaxts.dbn._moments import noise_floor
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network, regressors, table_cells
@@ -60,12 +60,16 @@ def _weights(
     design = jnp.concatenate([jnp.ones_like(own)[..., None], inputs, own[..., None]], axis=-1)
     solve = jax.vmap(_least_squares, in_axes=(1, 1, 0))
     solution, noise = solve(design, whole & rows[:, None], parents >= 0)
+    seen = jnp.isfinite(problem.values) & rows[:, None]
+    levels = masked_mean(own, seen)
     return GaussianNetwork(
         parents=parents,
         lags=lags,
         weights=jnp.where(parents >= 0, solution[:, 1:], 0),
         bias=solution[:, 0],
         noise=noise,
+        levels=levels,
+        spreads=jnp.sqrt(jnp.maximum(masked_mean((own - levels[None]) ** 2, seen), noise**2)),
         scaling=scaling,
         discretiser=problem.discretiser,
         max_lag=problem.scorer.max_lag,

@@ -105,8 +105,6 @@ class Sampler:
         return state._replace(paths=self.run(state.paths, start + len(known) - state.paths.time))
 
 
-
-
 def append(paths: Paths, states: Int[Array, "variables paths"]) -> Paths:
     ring = jax.lax.dynamic_update_index_in_dim(paths.ring, states, paths.time % len(paths.ring), 0)
     return Paths(ring, paths.seeds, paths.time + 1)

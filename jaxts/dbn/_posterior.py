@@ -14,9 +14,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxts._core import safe_sqrt
 from jaxts.dbn._evidence import Known
 from jaxts.dbn._forecast import state_moments
-from jaxts.dbn._linear import drift, impulse_responses, propagate
+from jaxts.dbn._linear import impulse_responses, propagate
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork
 from jaxts.dbn._paths import Paths, Sampler, start_paths
+from jaxts.dbn._steady import settling_steps, steady
 
 PATHS = 4096
 
@@ -26,6 +27,9 @@ _PILOT_PATHS = 1024
 # leaves about 0.15^2.5, or 1%, of any error in the start.
 _MIXED = 0.15
 _WARM_UP_FACTOR = 2.5
+# The longest warm-up, in steps times variables. Those not behind the evidence get a share of it.
+_LONGEST_WARM_UP = 2**18
+_BYSTANDERS_SHARE = 0.25
 # Evidence that no sample of this many has met counts as impossible.
 _PATIENCE = 65_536
 _IMPOSSIBLE_DEVIATIONS = 1e4
@@ -44,6 +48,7 @@ class Posterior(NamedTuple):
     prior: Float[Array, "variables states"]
     mean: Float[Array, "lags variables"]
     std: Float[Array, "lags variables"]
+    divergence: Float[Array, "lags variables"] | None
     effective_samples: Float[Array, ""]
     num_samples: Int[Array, ""]
     warm_up: Int[Array, ""]
@@ -70,10 +75,6 @@ class _Sums(NamedTuple):
         mean = self.weighted[0] / self.weight[0]
         scatter = self.weighted[1] * (1 - 2 * mean) + self.weight[1] * mean**2
         return mean, safe_sqrt(scatter) / self.weight[0]
-
-
-def longest_warm_up(variables: int, max_lag: int) -> int:
-    return max(8 * max_lag, min(8192, 2**16 // variables))
 
 
 def _scaled(log_weights: Array, origin: Array) -> tuple[Array, Float[Array, "2 paths"]]:
@@ -117,6 +118,7 @@ def of_tables(
     key: PRNGKeyArray,
     model: DiscreteNetwork,
     observed: Int[Array, "lags variables"],
+    behind: Bool[Array, " variables"],
     budget: Budget,
     warm_up: int | None,
 ) -> Posterior:
@@ -125,7 +127,7 @@ def of_tables(
     sampler, dtype = Sampler(model), model.tables.dtype
     steps, unsettled = jnp.int32(warm_up or 0), jnp.zeros(len(model.parents), bool)
     if warm_up is None:
-        steps, unsettled = _pilot(pilot_key, sampler)
+        steps, unsettled = _pilot(pilot_key, sampler, behind)
 
     def tally(states: Array, weights: Array) -> Float[Array, "kinds variables states"]:
         every = range(model.tables.shape[-1])
@@ -148,11 +150,21 @@ def of_tables(
     prior = sums.unweighted / drawn.astype(dtype)
     moments = state_moments(probabilities, model.discretiser.typical)
     return Posterior(
-        probabilities, errors, prior, *moments, sums.effective_samples, drawn, steps, unsettled
+        probabilities,
+        errors,
+        prior,
+        *moments,
+        None,
+        sums.effective_samples,
+        drawn,
+        steps,
+        unsettled,
     )
 
 
-def _pilot(key: PRNGKeyArray, sampler: Sampler) -> tuple[Int[Array, ""], Bool[Array, " variables"]]:
+def _pilot(
+    key: PRNGKeyArray, sampler: Sampler, behind: Array
+) -> tuple[Int[Array, ""], Bool[Array, " variables"]]:
     """How long paths take to forget their start, from a group of them held in each state."""
     model = sampler.model
     count, _, width = model.tables.shape
@@ -161,7 +173,8 @@ def _pilot(key: PRNGKeyArray, sampler: Sampler) -> tuple[Int[Array, ""], Bool[Ar
     # The groups share their draws, so little but the start sets them apart.
     seeds = jnp.tile(jax.random.bits(key, (count, _PILOT_PATHS), jnp.uint32), (1, width))
     paths = Paths(jnp.broadcast_to(states, (model.max_lag, *states.shape)), seeds, jnp.int32(0))
-    longest = longest_warm_up(count, model.max_lag)
+    longest = max(32 * model.max_lag, _LONGEST_WARM_UP // max(count, 8)) / _WARM_UP_FACTOR
+    patience = jnp.where(behind, int(longest), int(_BYSTANDERS_SHARE * longest))
 
     def spread(states: Array) -> Int[Array, " variables"]:
         grouped = states.reshape(count, width, _PILOT_PATHS)
@@ -174,7 +187,7 @@ def _pilot(key: PRNGKeyArray, sampler: Sampler) -> tuple[Int[Array, ""], Bool[Ar
         return paths, apart > int(_MIXED * _PILOT_PATHS)
 
     def going(state: tuple[Paths, Array]) -> Array:
-        return jnp.any(state[1]) & (state[0].time < int(longest / _WARM_UP_FACTOR))
+        return jnp.any(state[1] & (state[0].time < patience))
 
     paths, unsettled = jax.lax.while_loop(going, advance, (paths, jnp.ones(count, bool)))
     return (paths.time.astype(jnp.float32) * _WARM_UP_FACTOR).astype(jnp.int32), unsettled
@@ -190,9 +203,10 @@ def of_weights(
     warm_up: int | None,
 ) -> Posterior:
     """Exact conditioning on values. Known states are integrated over by the GHK simulator."""
-    count, dtype = len(model.parents), model.noise.dtype
-    steps = longest_warm_up(count, model.max_lag) if warm_up is None else warm_up
-    mean, variance, covariance, unsettled = _unrolled(model, known, steps, depth)
+    dtype = model.noise.dtype
+    steps = settling_steps(model) if warm_up is None else warm_up
+    variance, covariance, unsettled = _unrolled(steady(model), known, steps, depth)
+    mean = jnp.broadcast_to(model.levels, variance.shape)
     nodes = known.lags, known.variables
     among = covariance[nodes]
     jitter = 16 * float(jnp.finfo(dtype).eps) * jnp.diag(jnp.diag(among))
@@ -232,13 +246,16 @@ def of_weights(
     sums, drawn = (draw(key), jnp.int32(0)) if exact else _gather(key, draw, size, budget)
     average, errors = sums.average()
     shift, square = average[..., -2], average[..., -1]
+    remaining = jnp.maximum(left**2 + square - shift**2, 0)
+    kept = jnp.maximum(remaining / variance, jnp.finfo(dtype).eps)
     effective = jnp.full((), math.inf, dtype) if exact else sums.effective_samples
     return Posterior(
         probabilities=average[..., :-2],
         standard_error=errors[..., :-2] * (0 if exact else 1),
         prior=shares(mean[0, :, None], jnp.sqrt(variance[0]))[..., 0],
         mean=model.scaling.restore(mean + shift),
-        std=safe_sqrt(left**2 + square - shift**2) * scale[None],
+        std=safe_sqrt(remaining) * scale[None],
+        divergence=(shift**2 / variance + kept - 1 - jnp.log(kept)) / 2,
         effective_samples=jnp.where(jnp.any(jnp.abs(fixed) > _IMPOSSIBLE_DEVIATIONS), 0, effective),
         num_samples=drawn,
         warm_up=jnp.int32(steps),
@@ -247,7 +264,7 @@ def of_weights(
 
 
 def _unrolled(model: GaussianNetwork, known: Known, warm_up: int, depth: int) -> tuple[Array, ...]:
-    """By lag: means, variances and covariances with the known nodes. Then what is unsettled."""
+    """By lag: variances, and covariances with the known nodes. Then what is unsettled."""
     steps = warm_up + depth + 1
     responses = impulse_responses(model, steps)
     variance = jnp.cumsum(jnp.sum(responses**2, axis=-1), axis=0)
@@ -255,9 +272,8 @@ def _unrolled(model: GaussianNetwork, known: Known, warm_up: int, depth: int) ->
     delay = jnp.arange(steps, dtype=jnp.int32)[::-1, None] - known.lags[None]
     effect = jnp.where(delay[..., None] >= 0, responses[delay, known.variables[None]], 0)
     shocks = effect.swapaxes(1, 2) * model.noise[None, :, None]
-    both = propagate(model, jnp.concatenate([drift(model, steps, 1), shocks], axis=-1))[::-1]
     unsettled = variance[-1] > 1.1 * variance[steps // 2]
-    return both[: depth + 1, :, 0], variance[::-1][: depth + 1], both[: depth + 1, :, 1:], unsettled
+    return variance[::-1][: depth + 1], propagate(model, shocks)[::-1][: depth + 1], unsettled
 
 
 def _within(

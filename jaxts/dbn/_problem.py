@@ -20,6 +20,7 @@ from jaxts._core import (
     data_status,
     fit_scaling,
     flag,
+    is_traced,
     pad_front,
     position_in_sequence,
     report,
@@ -98,6 +99,8 @@ def learning_problem(
     rows = count_rows(series)
     needed = f"Lags up to {max_lag} need a sequence of at least {max_lag + 2} rows."
     sequence = as_sequence_id(sequence_id, rows)
+    if rows < max_lag + 2:
+        raise StatusError(Status.TOO_FEW_ROWS, f"{needed} `series` has {rows}.")
     if discretiser is None:
         discretiser, values = learn_states(
             series, sequence, num_states, binning, limits, measured=continuous
@@ -106,8 +109,6 @@ def learning_problem(
         _check_shared(discretiser, continuous, num_states is None and limits is None)
         dtype = discretiser.edges.dtype
         values = padded(read_table(discretiser.columns, series, "series", dtype, sequence))
-    if rows < max_lag + 2:
-        raise StatusError(Status.TOO_FEW_ROWS, f"{needed} `series` has {rows}.")
     check_size(values.shape[1], max_lag, max_parents, 1 if continuous else discretiser.width)
     rules = as_rules(
         discretiser.columns,
@@ -131,7 +132,10 @@ def learning_problem(
         as_number(smoothing, "smoothing", values.dtype),
         continuous=bool(continuous),
     )
-    return report(problem, TOO_FEW_ROWS=needed, BAD_SETTING=STRAY_STATES)
+    # A failure is raised before the search. A doubt is for the result to report.
+    if not is_traced(problem.status) and Status(int(problem.status)).failed:
+        report(problem, TOO_FEW_ROWS=needed, BAD_SETTING=STRAY_STATES)
+    return problem
 
 
 def count_rows(series: Any) -> int:

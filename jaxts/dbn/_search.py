@@ -1,6 +1,6 @@
 """The default search: a climb for each child, and a screen of pairs where there is room."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Bool, Int
-from tqdm.auto import tqdm
 
-from jaxts._core import compiled, compute_if, is_traced
+from jaxts._core import compiled, compute_if, is_traced, progress_bar
 from jaxts.dbn._climb import climb
 from jaxts.dbn._counts import TableScorer
 from jaxts.dbn._pairs import promising_pairs
@@ -19,12 +18,15 @@ from jaxts.dbn._scorer import Links, Scorer
 
 Item = TypeVar("Item")
 
-_QUIET_SECONDS = 3
 
-
-def shown(items: Iterable[Item], unit: str, progress: bool) -> Iterable[Item]:
-    """`items`, with a progress bar once they have taken a few seconds."""
-    return tqdm(items, unit=unit, delay=_QUIET_SECONDS) if progress else items
+def shown(items: Sequence[Item], unit: str, progress: bool) -> Iterator[Item]:
+    """`items`, with a progress bar. Its clock starts after the first, which may compile."""
+    yield from items[:1]
+    with progress_bar(len(items), unit, progress and len(items) > 1) as bar:
+        bar.update()
+        for item in items[1:]:
+            yield item
+            bar.update()
 
 
 def repeat(function: Callable[..., Any], count: int, shared: Any, unit: str, progress: bool) -> Any:
@@ -34,9 +36,8 @@ def repeat(function: Callable[..., Any], count: int, shared: Any, unit: str, pro
     """
     indices = np.arange(count, dtype=np.int32)
     if not is_traced(shared):
-        results = [
-            jax.block_until_ready(function(*shared, i)) for i in shown(indices, unit, progress)
-        ]
+        steps = shown(list(indices), unit, progress)
+        results = [jax.block_until_ready(function(*shared, i)) for i in steps]
         xp = jnp if is_traced(results) else np
         return jax.tree.map(lambda *leaves: xp.stack(leaves), *results)
     loop = sequential_vmap(lambda own: jax.lax.map(lambda i: function(*own, i), indices))
@@ -79,7 +80,7 @@ def _climb(
 def _best_paired(
     scorer: TableScorer, rules: Rules, links: Links, child: Array, starts: Array
 ) -> tuple[Array, Bool[Array, ""]]:
-    """`starts` with the child's best family that holds a screened pair, and whether it is better."""
+    """`starts` with the child's best family that holds a screened pair, and whether it wins."""
     own = links % scorer.num_variables == child
     # The pair takes the last two slots, so what matters least goes there.
     rank = jnp.where(rules.required[child] >= 0, 0, jnp.where(links < 0, 3, jnp.where(own, 2, 1)))
