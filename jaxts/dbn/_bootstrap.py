@@ -11,11 +11,12 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxts._core import as_count, compiled, report, storable, void_if_failed
 from jaxts.dbn._climb import climb
 from jaxts.dbn._columns import Columns, Name
+from jaxts.dbn._jobs import stacked
 from jaxts.dbn._network import Link
 from jaxts.dbn._problem import Options, Problem, learning_problem
 from jaxts.dbn._rules import Rules
 from jaxts.dbn._scorer import Scorer
-from jaxts.dbn._search import repeat, search
+from jaxts.dbn._search import search
 
 MAX_RESAMPLES = 10_000
 
@@ -80,7 +81,7 @@ def bootstrap(
     problem = learning_problem(series, **options)
     found = search(problem.scorer, problem.rules, progress)
     shared = key, problem.scorer, problem.rules, found, block
-    return report(_tally(problem, repeat(_relearn, num_resamples, shared, " resamples", progress)))
+    return report(_tally(problem, stacked(_relearn, num_resamples, shared, " resamples", progress)))
 
 
 @compiled

@@ -14,12 +14,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxts import evolution
 from jaxts._core import as_count, compiled, report
+from jaxts.dbn._jobs import stacked
 from jaxts.dbn._network import Network
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, learning_problem
 from jaxts.dbn._rules import Rules
 from jaxts.dbn._scorer import Links, Scorer, join_links
-from jaxts.dbn._search import repeat, search
+from jaxts.dbn._search import search
 
 Method = Literal["seeded_ga", "ga", "ep"]
 Members = Float[Array, "size slots 4"]
@@ -77,7 +78,7 @@ def fit_evolved(
         )
 
     shared = key, problem.scorer, problem.rules
-    links = repeat(evolve, problem.scorer.num_variables, shared, " variables", progress)
+    links = stacked(evolve, problem.scorer.num_variables, shared, " variables", progress)
     if polish:
         links = search(problem.scorer, problem.rules, progress, starts=links)
     return report(estimate(problem, links))

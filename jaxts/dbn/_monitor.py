@@ -13,12 +13,13 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts._core import as_count, compiled, is_traced, report, storable
 from jaxts.dbn._changes import Change, as_rate, describe_change
 from jaxts.dbn._climb import climb
+from jaxts.dbn._jobs import each
 from jaxts.dbn._network import GaussianNetwork, Network, read_rows
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, learning_problem, make_scorer
 from jaxts.dbn._rules import Rules
 from jaxts.dbn._scorer import join_links, split_links
-from jaxts.dbn._search import search, shown
+from jaxts.dbn._search import search
 
 _LEAST_WINDOWS = 4
 _MOST_WINDOWS = 32
@@ -124,10 +125,11 @@ def fit_monitor(
     count = min(_MOST_WINDOWS, 2 * len(counted) // window - 1)
     stops = 1 + counted[np.linspace(window - 1, len(counted) - 1, count).astype(int)]
     spans = [slice(stop - window - lag, stop) for stop in stops]
-    evidence = [
-        np.asarray(_check(network, problem.rules, values[span], position[span])[0])
-        for span in shown(spans, " windows", progress)
-    ]
+
+    def evidence_in(span: slice) -> Array:
+        return _check(network, problem.rules, values[span], position[span])[0]
+
+    evidence = np.stack(each(evidence_in, spans, " windows", progress))
     rarity = math.log(values.shape[1] / rate)
     usual = np.mean(evidence, axis=0) + rarity * np.std(evidence, axis=0, ddof=1)
     limits = np.maximum(usual, rarity + 1).astype(values.dtype)
@@ -151,10 +153,13 @@ def watch(monitor: Monitor, series: Any, *, progress: bool = True) -> tuple[Moni
     stops = np.arange(monitor.every - seen % monitor.every, len(values) + 1, monitor.every)
     evidence = np.zeros((len(stops), values.shape[1]), values.dtype)
     parents, lags = np.zeros((2, len(stops), *monitor.network.parents.shape), np.int32)
-    for check, stop in enumerate(shown(stops.tolist(), " checks", progress)):
-        position = np.arange(span, dtype=np.int32)
-        found = _check(monitor.network, monitor.rules, joined[stop : stop + span], position)
-        evidence[check], parents[check], lags[check] = found
+    position = np.arange(span, dtype=np.int32)
+
+    def check(stop: int) -> tuple[Array, ...]:
+        return _check(monitor.network, monitor.rules, joined[stop : stop + span], position)
+
+    for index, found in enumerate(each(check, stops.tolist(), " checks", progress)):
+        evidence[index], parents[index], lags[index] = found
     alarm = evidence > np.asarray(monitor.limits)
     recent, rows_seen = jax.device_put((joined[-span:], np.int32(seen + len(values))))
     following = dataclasses.replace(monitor, recent=recent, rows_seen=rows_seen)

@@ -1,47 +1,18 @@
 """The default search: a climb for each child, and a screen of pairs where there is room."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Bool, Int
 
-from jaxts._core import compiled, compute_if, is_traced, progress_bar
+from jaxts._core import compiled, compute_if
 from jaxts.dbn._climb import climb
 from jaxts.dbn._counts import TableScorer
+from jaxts.dbn._jobs import stacked
 from jaxts.dbn._pairs import promising_pairs
 from jaxts.dbn._rules import Rules
 from jaxts.dbn._scorer import Links, Scorer
-
-Item = TypeVar("Item")
-
-
-def shown(items: Sequence[Item], unit: str, progress: bool) -> Iterator[Item]:
-    """`items`, with a progress bar. Its clock starts after the first, which may compile."""
-    yield from items[:1]
-    with progress_bar(len(items), unit, progress and len(items) > 1) as bar:
-        bar.update()
-        for item in items[1:]:
-            yield item
-            bar.update()
-
-
-def repeat(function: Callable[..., Any], count: int, shared: Any, unit: str, progress: bool) -> Any:
-    """`function(*shared, i)` stacked over i, one at a time, which bounds the memory.
-
-    A batch is taken member by member too, since searches differ in length.
-    """
-    indices = np.arange(count, dtype=np.int32)
-    if not is_traced(shared):
-        steps = shown(list(indices), unit, progress)
-        results = [jax.block_until_ready(function(*shared, i)) for i in steps]
-        xp = jnp if is_traced(results) else np
-        return jax.tree.map(lambda *leaves: xp.stack(leaves), *results)
-    loop = sequential_vmap(lambda own: jax.lax.map(lambda i: function(*own, i), indices))
-    return loop(jax.lax.stop_gradient(shared))
 
 
 def search(
@@ -49,7 +20,7 @@ def search(
 ) -> Int[Array, "variables slots"]:
     """Every child's links, climbing from `starts` or from the required links."""
     starts = rules.required if starts is None else starts
-    return repeat(_search_child, len(starts), (scorer, rules, starts), " variables", progress)
+    return stacked(_search_child, len(starts), (scorer, rules, starts), " variables", progress)
 
 
 def _search_child(scorer: Scorer, rules: Rules, starts: Array, child: Array) -> Links:

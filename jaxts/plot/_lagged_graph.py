@@ -1,0 +1,65 @@
+"""The links of a dynamic Bayesian network, against their lags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from jaxts import dbn
+from jaxts.plot._axes import new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_VARIABLES = 64
+
+
+def lagged_graph(
+    model: dbn.Network,
+    *,
+    children: Iterable[Any] | None = None,
+    own: bool = False,
+    confidence: dbn.Confidence | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each link as an arrow from its parent, so many steps ago, to its child now.
+
+    There is a row for each variable, up to 64. In a larger network, name the `children` whose links
+    to draw. `own` adds the links from a variable's own past. With `confidence`, from
+    `dbn.bootstrap`, each link shows its share of the resamples, and doubtful ones are faint.
+    """
+    if not isinstance(model, dbn.Network):
+        raise ValueError(f"`model` must be a network from `dbn`, not a {type(model).__name__}.")
+    links, names = model.links(own=own), list(model.names)
+    if children is not None:
+        listed = [children] if isinstance(children, str) else children
+        chosen = {names[model.discretiser.columns.index(child)] for child in listed}
+        links = [link for link in links if link[1] in chosen]
+        names = [name for name in names if name in chosen or any(name == k[0] for k in links)]
+    if len(names) > _MOST_VARIABLES:
+        raise ValueError(
+            f"A graph has room for at most {_MOST_VARIABLES} variables, not {len(names)}. "
+            "Choose some `children`."
+        )
+
+    ax = new_figure(height=max(3, 1 + 0.3 * len(names))).subplots() if ax is None else ax
+    rows = range(len(names))
+    ax.scatter([0] * len(names), rows, c=[f"C{row}" for row in rows], s=60, zorder=3)
+    for parent, child, lag in links:
+        start, end = (lag, names.index(parent)), (0, names.index(child))
+        share = 1 if confidence is None else confidence.of(parent, child, lag)
+        style = {"color": f"C{end[1]}", "alpha": 0.25 + 0.75 * share}
+        arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 5, **style}
+        ax.annotate("", end, start, arrowprops=arrow)
+        ax.plot(*start, "o", markersize=4, **style)
+        text = str(lag) if confidence is None else f"{lag} ({share:.0%})"
+        ax.annotate(text, start, (-4, 3), textcoords="offset points", ha="right", fontsize=8)
+    longest = max((lag for *_, lag in links), default=1)
+    ax.set(xlim=(1.15 * longest, -0.03 * longest), ylim=(len(names) - 0.5, -0.5))
+    ax.set_xlabel("steps ago")
+    ax.set_yticks(rows, [str(name) for name in names], parse_math=False)
+    ax.locator_params(axis="x", integer=True)
+    ax.yaxis.tick_right()
+    ax.grid(axis="y", color="0.9")
+    ax.set_axisbelow(True)
+    return ax
