@@ -75,8 +75,9 @@ def regime_switches(
         states.append(path.states)
         values.append(path.values)
     xp = jnp if is_traced(values) else np
-    joined = jax.device_put((xp.concatenate(states), xp.concatenate(values)))
-    return Regimes(*joined, regime=np.repeat(*np.transpose(schedule)))  # pyright: ignore
+    numbers, lengths = np.transpose(schedule)
+    states, values = jax.device_put((xp.concatenate(states), xp.concatenate(values)))
+    return Regimes(states, values, np.repeat(numbers, lengths))
 
 
 def _template(variables: int, states: int, max_lag: int, parents: int) -> dbn.DiscreteNetwork:

@@ -66,9 +66,8 @@ def _k_means(ordered: Array, count: Array, bins: int) -> Int[Array, " cuts"]:
         return means, cuts, jnp.sum(sizes * means**2)
 
     def converge(centres: Array) -> tuple[Array, Array]:
-        return clusters(jax.lax.fori_loop(0, _LLOYD_STEPS, lambda _, c: clusters(c)[0], centres))[
-            1:
-        ]
+        centres = jax.lax.fori_loop(0, _LLOYD_STEPS, lambda _, own: clusters(own)[0], centres)
+        return clusters(centres)[1:]
 
     shares = (jnp.arange(bins, dtype=dtype) + 0.5) / bins
     by_rank = scaled[(shares * count.astype(dtype)).astype(jnp.int32)]

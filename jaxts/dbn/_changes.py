@@ -165,7 +165,8 @@ def _block_errors(problem: Problem, network: Network, block: Array) -> tuple[Arr
         errors = errors[..., None]
         terms = jnp.concatenate([errors, errors * inputs, errors**2 - 1], axis=-1)
         terms = jnp.where(whole[..., None], terms, 0)
-        return tuple(jax.ops.segment_sum(t, block, _BLOCKS) for t in (terms, terms**2))  # pyright: ignore
+        sums, squares = (jax.ops.segment_sum(t, block, _BLOCKS) for t in (terms, terms**2))
+        return sums, squares
     count, width = len(network.parents), network.discretiser.width
     cell, whole = table_cells(network.discretiser, network.parents, network.lags, values, position)
     counts = jnp.zeros((_BLOCKS, count * width ** (network.parents.shape[1] + 1)), values.dtype)

@@ -65,8 +65,8 @@ class Discretiser(eqx.Module):
     @property
     def num_states(self) -> Int[Array, " variables"]:
         """How many states each variable has. Tied edges merge, so a dead sensor has one."""
-        xp = jnp if is_traced(self.edges) else np
-        return 1 + xp.sum(xp.asarray(self.edges) < np.inf, axis=-1, dtype=np.int32)  # pyright: ignore
+        xp: Any = jnp if is_traced(self.edges) else np
+        return 1 + xp.sum(xp.asarray(self.edges) < np.inf, axis=-1, dtype=np.int32)
 
     @property
     def width(self) -> int:
@@ -183,7 +183,8 @@ def of_labels(columns: Columns, dtype: Any) -> Discretiser:
     cuts = np.arange(max(1, counts.max() - 1))
     edges = np.where(cuts < counts[:, None] - 1, cuts + 0.5, np.inf).astype(dtype)
     typical = np.repeat(label_values(columns, len(cuts) + 1, dtype)[..., None], _TYPICAL_VALUES, -1)
-    return Discretiser(*jax.device_put((edges, typical)), columns, jax.device_put(np.int32(0)))
+    edges, typical, status = jax.device_put((edges, typical, np.int32(Status.OK)))
+    return Discretiser(edges, typical, columns, status)
 
 
 def label_values(columns: Columns, width: int, dtype: Any) -> Float[np.ndarray, "variables states"]:

@@ -91,7 +91,8 @@ class _Genes(eqx.Module):
     max_lag: int = eqx.field(static=True)
 
     def links(self, member: Float[Array, "slots 4"]) -> Links:
-        return join_links(*member[:, :2].astype(jnp.int32).T, self.variables)
+        parents, lags = member[:, :2].astype(jnp.int32).T
+        return join_links(parents, lags, self.variables)
 
     def random(self, key: PRNGKeyArray, shape: tuple[int, ...], lowest: int = -1) -> Members:
         parent_key, lag_key = jax.random.split(key)

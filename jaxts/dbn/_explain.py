@@ -6,11 +6,13 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxts._core import Status, as_count, compiled, flag, non_finite, report, void_if_failed, worst
+from jaxts.dbn._conditioning import of_weights
 from jaxts.dbn._evidence import Known, Readings, as_known
 from jaxts.dbn._explanation import Explanation
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network, check_network
-from jaxts.dbn._posterior import PATHS, Budget, of_tables, of_weights
+from jaxts.dbn._posterior import Budget
 from jaxts.dbn._steady import settling_steps
+from jaxts.dbn._weighting import PATHS, of_tables
 
 _MAX_BYTES = 2**31
 
@@ -45,7 +47,7 @@ def explain(
         depth: The oldest lag to explain. By default, 2 `max_lag` before the oldest evidence.
         effective_samples: Draw until the weighted samples are worth this many. The standard
             errors are then about 0.5 / √effective_samples at most.
-        max_samples: Stop here all the same, with a warning.
+        max_samples: Stop after so many paths all the same, with a warning.
         warm_up: The steps before the oldest lag. By default, as many as the network takes to forget
             its start, which keeps slowly switching variables right.
     """
@@ -55,10 +57,9 @@ def explain(
     depth = oldest + 2 * model.max_lag if depth is None else as_count(depth, "depth", oldest)
     warm_up = None if warm_up is None else as_count(warm_up, "warm_up", 0, 2**24)
     _check_size(model, len(known.lags), depth, warm_up)
-    budget = Budget(
-        np.asarray(as_count(effective_samples, "effective_samples"), known.values.dtype),  # pyright: ignore
-        np.int32(as_count(max_samples, "max_samples", maximum=2**30)),  # pyright: ignore
-    )
+    wanted = np.asarray(as_count(effective_samples, "effective_samples"), known.values.dtype)
+    most = np.int32(as_count(max_samples, "max_samples", maximum=2**30))
+    budget = Budget(wanted, most)
     columns = model.discretiser.columns
     num_values = sum(columns.labels[columns.index(v)] is None for v, _ in values or ())
     why = _explain(
@@ -84,7 +85,7 @@ def explain(
 
 def _check_size(model: Network, nodes: int, depth: int, warm_up: int | None) -> None:
     count = len(model.names)
-    size = (depth + 1) * count * PATHS
+    size = 2 * (depth + 1) * count * PATHS
     if isinstance(model, GaussianNetwork):
         steps = settling_steps(model) if warm_up is None else warm_up
         size = 4 * (steps + depth) * count * max(count, nodes)

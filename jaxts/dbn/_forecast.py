@@ -214,9 +214,10 @@ def _forecast_states(
 
     probabilities = jax.lax.scan(step, start, length=horizon)[1]
     typical = model.discretiser.typical
-    return void_if_failed(
-        StatePrediction(probabilities=probabilities, typical=typical, status=status)
+    prediction = StatePrediction(  # pyright: ignore[reportCallIssue]
+        probabilities=probabilities, typical=typical, status=status
     )
+    return void_if_failed(prediction)
 
 
 @compiled

@@ -14,7 +14,7 @@ from jaxts._core import Scaling, as_count, as_floats, as_positive, compiled, is_
 from jaxts.dbn._columns import MAX_STATES, Columns, Name, as_name
 from jaxts.dbn._discretiser import learn_states, of_labels
 from jaxts.dbn._linear import impulse_responses
-from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Link
+from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork
 from jaxts.dbn._problem import MAX_CELLS, MAX_PARENTS
 from jaxts.dbn._rules import parse_links
 from jaxts.dbn._steady import settling_steps
@@ -22,7 +22,7 @@ from jaxts.dbn._steady import settling_steps
 _GRID = 960
 
 
-def from_tables(families: Mapping[Name, tuple[Sequence[tuple[Name, int]], Any]]) -> DiscreteNetwork:
+def from_tables(families: Mapping[Any, tuple[Sequence[tuple[Name, int]], Any]]) -> DiscreteNetwork:
     """A network from {child: ([(parent, lag), ...], table)}, with states numbered from 0.
 
     A table has an axis for each parent's state, in the order given, and last the child's own.
@@ -42,14 +42,14 @@ def from_tables(families: Mapping[Name, tuple[Sequence[tuple[Name, int]], Any]])
 
     cubes = np.zeros((len(names), *[width] * (slots + 1)))
     cubes[..., 0] = 1
-    for name, own, table, cube in zip(names, parents, tables, cubes, strict=True):
+    for child, (name, own, table) in enumerate(zip(names, parents, tables, strict=True)):
         shape = (*(sizes[parent] for parent in own if parent >= 0), table.shape[-1])
         if table.shape != shape:
             raise ValueError(f"The table of {name!r} must have shape {shape}, not {table.shape}.")
         if not (np.all(table >= 0) and np.allclose(table.sum(-1), 1, atol=1e-3)):
             raise ValueError(f"The table of {name!r} must hold probabilities that add up to 1.")
         place = *map(slice, shape[:-1]), *[0] * (slots + 1 - len(shape)), slice(shape[-1])
-        cube[place] = table / table.sum(-1, keepdims=True)
+        cubes[child, *place] = table / table.sum(-1, keepdims=True)
     dtype = jax.dtypes.canonicalize_dtype(float)
     even = (np.arange(width) < np.array(sizes)[:, None]) / np.array(sizes)[:, None]
     return DiscreteNetwork(
@@ -64,7 +64,7 @@ def from_tables(families: Mapping[Name, tuple[Sequence[tuple[Name, int]], Any]])
 
 
 def from_coefficients(
-    coefficients: Mapping[Link, float], noise: Mapping[Name, float], *, num_states: int = 3
+    coefficients: Mapping[Any, float], noise: Mapping[Any, float], *, num_states: int = 3
 ) -> GaussianNetwork:
     """A stable network of zero mean from {(parent, child, lag): weight} and {variable: noise}.
 
@@ -80,10 +80,17 @@ def from_coefficients(
     values = narrow(as_floats(list(coefficients.values()), "coefficients"), "coefficients")
     weights = np.zeros(parents.shape, deviations.dtype)
     weights[parents >= 0] = values[np.argsort(children, kind="stable")]
-    zeros = np.zeros_like(deviations)
+    zeros, ones = jax.device_put((np.zeros_like(deviations), np.ones_like(deviations)))
     model = GaussianNetwork(
-        *jax.device_put((parents, lags, weights, zeros, deviations, zeros, zeros + 1)),  # pyright: ignore
-        scaling=Scaling(*jax.device_put((zeros, zeros + 1))),
+        parents=jax.device_put(parents),
+        lags=jax.device_put(lags),
+        weights=jax.device_put(weights),
+        bias=zeros,
+        noise=jax.device_put(deviations),
+        levels=zeros,
+        spreads=ones,
+        scaling=Scaling(zeros, ones),
+        # The states are cut once the steady spread is known.
         discretiser=None,  # pyright: ignore[reportArgumentType]
         max_lag=max(1, int(lags.max())),
         status=jax.device_put(np.int32(0)),

@@ -1,14 +1,19 @@
 """The MDL score of linear-Gaussian families, from second moments."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxts._core import compute_if
 from jaxts.dbn._scorer import Evidence, Links, Scorer
 
 _ROWS_PER_WEIGHT = 3
+_LAGS_AT_ONCE = 8
 
 
 def noise_floor(dtype: jnp.dtype) -> float:
@@ -25,17 +30,27 @@ class LinearScorer(Scorer):
 
     def sweep(self, child: Array, base: Links) -> Evidence:
         basis, weights = self._basis(child, base)
-        products = _products(basis, weights)
-
-        def moments(lag: Array) -> Array:
-            window = jax.lax.dynamic_slice_in_dim(self.series, self.max_lag - lag, len(weights), 1)
-            return _moments(products, window)
-
-        by_lag = jax.lax.map(moments, jnp.arange(1, self.max_lag + 1, dtype=jnp.int32))
-        return self._evidence(jax.lax.collapse(jnp.moveaxis(by_lag, 0, 2), 2), child)
+        # Only the gaps of a candidate make its rows differ from those of the others.
+        gaps = jnp.cumsum(jnp.pad(jnp.isnan(self.series).any(axis=0), (1, 0)), dtype=jnp.int32)
+        gappy = jnp.any((weights > 0) & (gaps[self.max_lag : -1] > gaps[: len(weights)]))
+        moments = _moments(basis, weights, self.series, self._at_every_lag, gappy)
+        return self._evidence(moments, child)
 
     def compare(self, child: Array, base: Links, parent: Array, columns: Array) -> Evidence:
-        return self._evidence(_moments(_products(*self._basis(child, base)), columns), child)
+        basis, weights = self._basis(child, base)
+        return self._evidence(_moments(basis, weights, columns, jnp.inner, np.True_), child)
+
+    def _at_every_lag(self, terms: Array, series: Array) -> Float[Array, "terms candidates"]:
+        """Inner products with each variable at each lag. The terms move, as they are few."""
+        padded = jnp.pad(terms, ((0, 0), (self.max_lag, self.max_lag)))
+
+        def at(lag: Array) -> Array:
+            return jax.lax.dynamic_slice_in_dim(padded, lag, series.shape[1], 1) @ series.T
+
+        blocks = -(-self.max_lag // _LAGS_AT_ONCE)
+        lags = jnp.arange(1, blocks * _LAGS_AT_ONCE + 1, dtype=jnp.int32)
+        by_lag = jax.lax.map(at, lags, batch_size=_LAGS_AT_ONCE)[: self.max_lag]
+        return jax.lax.collapse(by_lag.swapaxes(0, 1), 1)
 
     def family(self, child: Array, links: Links) -> Float[Array, ""]:
         links = self.fullest_first(links)
@@ -87,16 +102,20 @@ class LinearScorer(Scorer):
         return Evidence(-rows / 2 * jnp.log1p(-share), penalty, useful.astype(rows.dtype))
 
 
-def _products(basis: Array, weights: Array) -> Float[Array, "terms terms rows"]:
-    terms = jnp.concatenate([jnp.ones_like(basis[:1]), basis])
-    return terms[:, None] * terms[None] * weights[None, None]
-
-
-def _moments(products: Array, columns: Array) -> Float[Array, "terms terms candidates"]:
-    """Second moments of the terms and one column, for each column, on the rows that it has."""
+def _moments(
+    basis: Array, weights: Array, columns: Array, inner: Callable[[Array, Array], Array], gappy: Any
+) -> Float[Array, "terms terms candidates"]:
+    """Second moments of a count, the basis and each candidate, on the rows that it has."""
     seen = ~jnp.isnan(columns)
     filled = jnp.where(seen, columns, 0)
-    among = jnp.einsum("ijt,ct->ijc", products, seen.astype(columns.dtype))
-    cross = jnp.einsum("it,ct->ic", products[0], filled)
-    last = jnp.concatenate([cross, (filled**2 @ products[0, 0])[None]])
-    return jnp.concatenate([jnp.concatenate([among, cross[:, None]], axis=1), last[None]])
+    terms = jnp.concatenate([jnp.ones_like(basis[:1]), basis])
+    cross = inner(terms * weights[None], filled)
+    last = jnp.concatenate([cross, inner(weights[None], filled**2)])
+
+    first, second = np.triu_indices(len(terms))
+    products = terms[first] * terms[second] * weights[None]
+    whole = jnp.broadcast_to(jnp.sum(products, axis=1, keepdims=True), (len(first), len(last.T)))
+    upper = compute_if(gappy, lambda: inner(products, seen.astype(columns.dtype)), whole)
+    place = np.zeros((len(terms),) * 2, np.int32)
+    place[first, second] = place[second, first] = np.arange(len(first))
+    return jnp.concatenate([jnp.concatenate([upper[place], cross[:, None]], axis=1), last[None]])

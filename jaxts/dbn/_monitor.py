@@ -134,8 +134,8 @@ def fit_monitor(
     usual = np.mean(evidence, axis=0) + rarity * np.std(evidence, axis=0, ddof=1)
     limits = np.maximum(usual, rarity + 1).astype(values.dtype)
     recent = np.full((lag + window, values.shape[1]), np.nan, values.dtype)
-    stream = jax.device_put((limits, recent, np.int32(0)))
-    return Monitor(network, problem.rules, *stream, every=every, status=network.status)  # pyright: ignore
+    limits, recent, rows_seen = jax.device_put((limits, recent, np.int32(0)))
+    return Monitor(network, problem.rules, limits, recent, rows_seen, every, network.status)
 
 
 def watch(monitor: Monitor, series: Any, *, progress: bool = True) -> tuple[Monitor, Checks]:

@@ -1,5 +1,6 @@
 """Many paths of a discrete network at once, drawn forwards and weighted by what is known."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -113,14 +114,14 @@ def append(paths: Paths, states: Int[Array, "variables paths"]) -> Paths:
 def resample(key: PRNGKeyArray, state: Weighted) -> Weighted:
     """Systematic resampling, which keeps the total weight."""
     log_weights, count = state.log_weights, len(state.origin)
-    total = jax.nn.logsumexp(log_weights)
+    total = jnp.asarray(jax.nn.logsumexp(log_weights))
     ends = jnp.cumsum(jnp.exp(log_weights - total))
     offset = jax.random.uniform(key, (), jnp.float32, 0.01, 0.99).astype(ends.dtype)
     chosen = jnp.searchsorted(
         ends / ends[-1], (jnp.arange(count, dtype=ends.dtype) + offset) / count
     )
     # Rounding in the running sum can pick a path of no weight. It must keep none.
-    even = jnp.where(log_weights[chosen] > -jnp.inf, total - np.log(count).item(), -jnp.inf)
+    even = jnp.where(log_weights[chosen] > -jnp.inf, total - math.log(count), -jnp.inf)
     paths = state.paths._replace(ring=state.paths.ring[..., chosen])
     return Weighted(paths, even, state.origin[chosen])
 

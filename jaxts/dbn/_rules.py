@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -96,9 +97,9 @@ def as_rules(
         index = child, None if lag is None else lag - 1, parent
         allowed[tuple(slice(None) if i is None else i for i in index)] = False
     return Rules(
-        required=link_table(columns, needed, max_parents),  # pyright: ignore[reportArgumentType]
-        allowed=allowed.reshape(count, -1),  # pyright: ignore[reportArgumentType]
-        link_cost=cost.astype(dtype),  # pyright: ignore[reportArgumentType]
+        required=jax.device_put(link_table(columns, needed, max_parents)),
+        allowed=jax.device_put(allowed.reshape(count, -1)),
+        link_cost=jax.device_put(cost.astype(dtype)),
         equivalent_sample_size=as_number(equivalent_sample_size, "equivalent_sample_size", dtype),
         score=score or scores[0],
         drift_guard=bool(drift_guard),

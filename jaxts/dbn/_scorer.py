@@ -15,6 +15,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxts._core import Values
+
 Links = Int[Array, " slots"]
 
 # For look-ups in inner loops, whose indices need no check.
@@ -48,7 +50,7 @@ class Scorer(eqx.Module):
     def max_lag(self) -> int:
         return self.series.shape[1] - len(self.weights)
 
-    def on(self, weights: Int[Array, " rows"]) -> Self:
+    def on(self, weights: Values) -> Self:
         """The same data with other rows counted."""
         return dataclasses.replace(self, weights=weights)  # pyright: ignore[reportCallIssue]
 

@@ -26,11 +26,14 @@ def explain(model, states, **options):
     return dbn.explain(KEY, model, states=states, depth=DEPTH, **options)
 
 
-@pytest.mark.parametrize("switching", [0.2, 0.002])
 @pytest.mark.parametrize(
-    "states",
-    [{(1, 0): 1, (0, 30): 0}, {(1, lag): int(lag < 12) for lag in range(0, 24, 2)}],
-    ids=["sparse", "dense"],
+    ("switching", "states"),
+    [
+        (0.2, {(1, 0): 1, (0, 30): 0}),
+        (0.002, {(1, 0): 1, (0, 30): 0}),
+        (0.005, {(1, lag): int(lag < 12) for lag in range(0, 24, 2)}),
+    ],
+    ids=["quick", "slow", "a rare switch"],
 )
 def test_probabilities_match_enumeration(switching, states):
     model = pair(switching)

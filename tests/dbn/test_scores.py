@@ -79,6 +79,24 @@ def test_the_continuous_score_is_the_bic_of_least_squares():
     np.testing.assert_allclose(found, expected, atol=0.02)
 
 
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_a_continuous_sweep_equals_least_squares_on_each_links_rows(share):
+    values = linear(WEIGHTS)
+    values[np.random.default_rng(0).random(values.shape) < share] = np.nan
+    scorer = learning_problem(values, max_lag=LAG, continuous=True).scorer
+    evidence = jax.jit(type(scorer).sweep)(scorer, np.int32(2), np.array([2, -1], np.int32))
+    expected = []
+    for lag, parent in itertools.product(range(1, LAG + 1), range(VARIABLES)):
+        lagged = values[LAG:, 2], values[LAG - 1 : -1, 2], values[LAG - lag : -lag, parent]
+        rows = np.column_stack(lagged)[~np.isnan(lagged).any(axis=0)]
+        design = np.column_stack([np.ones(len(rows)), rows[:, 1:]])
+        errors = [
+            rows[:, 0] - x @ np.linalg.lstsq(x, rows[:, 0])[0] for x in (design[:, :2], design)
+        ]
+        expected.append(len(rows) * np.log(np.std(errors[0]) / np.std(errors[1])))
+    np.testing.assert_allclose(evidence.likelihood, expected, atol=0.01)
+
+
 def test_hill_climbing_finds_the_best_of_all_parent_sets(states, learnt):
     links = list(itertools.product(range(VARIABLES), range(1, LAG + 1)))
     sets = [s for size in range(4) for s in itertools.combinations(links, size)]

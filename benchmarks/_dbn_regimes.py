@@ -1,0 +1,121 @@
+"""Operating states and changes of structure, on simulated series."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks.harness import Report
+from jaxts import datasets, dbn
+
+key = jax.random.key
+VARIABLES, LAG, ROWS = 5, 20, 3000
+SEARCH: dict[str, Any] = {"max_lag": LAG, "num_states": 3, "progress": False}
+
+
+def run(report: Report) -> None:
+    classification(report)
+    false_alarms(report)
+    detection(report)
+
+
+def network(seed: int, stickiness: float = 0) -> dbn.DiscreteNetwork:
+    return datasets.planted_network(key(seed), VARIABLES, max_lag=LAG, stickiness=stickiness)
+
+
+def with_moved_link(model: dbn.DiscreteNetwork, steps: int = 7) -> dbn.DiscreteNetwork:
+    """The same tables, but one parent of the first variable acts at another lag."""
+    lags = np.array(model.lags)
+    lags[0, 1] = (lags[0, 1] - 1 + steps) % LAG + 1
+    return dataclasses.replace(model, lags=jax.device_put(lags))
+
+
+def classification(report: Report) -> None:
+    cases: dict[str, Callable[[int, int], dbn.DiscreteNetwork]] = {
+        "unrelated networks": lambda seed, i: network(3 * seed + i),
+        "the same, states kept 80% of the time": lambda seed, i: network(3 * seed + i, 0.8),
+        "one link's lag differs": lambda seed, i: with_moved_link(network(seed), 7 * i),
+    }
+    note = (
+        f"Three operating states of {VARIABLES} variables with lags to {LAG}. A library is learnt "
+        f"from {ROWS:,} rows of each. It then follows, online, 12 spells of 250 rows. Each line "
+        "gives the share of rows classified right in 10 such runs."
+    )
+    training, spells = [(i, ROWS) for i in range(3)], [(i % 3, 250) for i in range(12)]
+    with report.table("Operating states", note) as rows:
+        for name, make in cases.items():
+            shares = []
+            for seed in range(10):
+                networks = [make(seed, i) for i in range(3)]
+                train = datasets.regime_switches(key(100 + seed), networks, training)
+                test = datasets.regime_switches(key(200 + seed), networks, spells)
+                library = dbn.fit_library(train.states, train.regime, **SEARCH)
+                found = dbn.classify(library, test.states).most_likely()
+                shares.append(np.mean(found == test.regime))
+            rows.append({"the states": name, "mean": np.mean(shares), "worst run": min(shares)})
+
+
+def false_alarms(report: Report) -> None:
+    def planted(stickiness: float) -> Callable[[int], Any]:
+        return lambda seed: (
+            dbn.simulate(key(500 + seed), network(seed, stickiness), 10 * ROWS).states
+        )
+
+    def process(seed: int) -> Any:
+        return datasets.process_unit(key(seed), 10 * ROWS).values
+
+    unit = {"max_lag": 60, "progress": False}
+    cases = {
+        "planted networks": (planted(0), SEARCH, 20),
+        "the same, states kept 80% of the time": (planted(0.8), SEARCH, 20),
+        "process unit, binned": (process, unit | {"pairs": False}, 10),
+        "process unit, continuous": (process, unit | {"continuous": True}, 10),
+    }
+    note = (
+        f"`find_changes` tests records of {ROWS:,} rows at its stated rate of 0.05. Each of 5 "
+        f"monitors learns from {ROWS:,} rows and then checks separate windows of 500, at a stated "
+        "rate of 0.01. The binned process unit, with `pairs=False`, is not truly a network of "
+        "tables, and one of its tags drifts."
+    )
+    with report.table("False alarms on unchanged series", note) as rows:
+        for name, (simulate, options, runs) in cases.items():
+            series = [np.asarray(simulate(seed)) for seed in range(runs)]
+            records = [record for own in series for record in np.split(own, 10)]
+            offline = [bool(dbn.find_changes(key(i), r, **options)) for i, r in enumerate(records)]
+            online = []
+            for own in series[:5]:
+                monitor = dbn.fit_monitor(own[:ROWS], every=500, false_alarm_rate=0.01, **options)
+                online.extend(dbn.watch(monitor, own[ROWS:], progress=False)[1].alarm.any(axis=1))
+            rows.append(
+                {
+                    "series": name,
+                    "records with a change": f"{sum(offline)} of {len(offline)}",
+                    "checks with an alarm": f"{sum(online)} of {len(online)}",
+                }
+            )
+
+
+def detection(report: Report) -> None:
+    note = (
+        f"One link of a planted network moves to another lag at row 1,800 of {ROWS:,}, in 20 runs. "
+        "A run counts if it reports one change, with just that link lost and gained. The monitor "
+        "checks a window of 500 every 125 rows."
+    )
+    found: dict[str, list[int]] = {"`find_changes`": [], "`watch`": []}
+    for seed in range(20):
+        before = network(seed)
+        after = with_moved_link(before)
+        series = datasets.regime_switches(key(seed), [before, after], [(0, 1800), (1, 1200)]).states
+        monitor = dbn.fit_monitor(dbn.simulate(key(900 + seed), before, ROWS).states, **SEARCH)
+        offline = dbn.find_changes(key(seed), series, **SEARCH)
+        online = dbn.watch(monitor, series, progress=False)[1].changes()
+        old, new = set(before.links()), set(after.links())
+        for errors, changes in zip(found.values(), (offline, online), strict=True):
+            if [(set(c.gained), set(c.lost)) for c in changes] == [(new - old, old - new)]:
+                errors.append(abs(changes[0].row - 1800))
+    with report.table("Finding a change", note) as rows:
+        for name, errors in found.items():
+            named = f"{len(errors)} of 20"
+            rows.append({"call": name, "named": named, "median rows off": np.median(errors)})
