@@ -1,4 +1,4 @@
-"""Dynamic Bayesian networks: accuracy.
+"""Dynamic Bayesian networks: links and explanations.
 
 All calls use their default settings unless a row says otherwise. Those defaults were developed on
 simulations of the same kinds as these. Times are on the [speed](dbn_speed.md) and
@@ -12,7 +12,6 @@ import jax
 import numpy as np
 from scipy.signal import lfilter
 
-from benchmarks import _dbn_plants, _dbn_regimes
 from benchmarks._dbn_exact import exact_posterior
 from benchmarks._dbn_peers import f1
 from benchmarks.harness import Report
@@ -26,8 +25,6 @@ def run(report: Report) -> None:
     joint_parents(report)
     false_links(report)
     explanations(report)
-    _dbn_regimes.run(report)
-    _dbn_plants.run(report)
 
 
 def planted(report: Report) -> None:

@@ -1,4 +1,8 @@
-"""The DBN on two public simulations of chemical plants, beside networks without cross-links."""
+"""Dynamic Bayesian networks: plant data.
+
+Two public simulations of chemical plants, with networks that have no links between variables as
+the rivals.
+"""
 
 import warnings
 from typing import Any

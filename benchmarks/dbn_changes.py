@@ -1,4 +1,7 @@
-"""Operating states and changes of structure, on simulated series."""
+"""Dynamic Bayesian networks: operating states and changes.
+
+All series are simulated, and the default settings were developed on simulations of the same kinds.
+"""
 
 import dataclasses
 from collections.abc import Callable
