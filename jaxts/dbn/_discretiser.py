@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
     Status,
@@ -78,6 +78,13 @@ class Discretiser(eqx.Module):
         values = read_table(self.columns, series, "series", self.edges.dtype)
         states = to_states(self.edges, padded(values))
         return take_rows(states, slice(len(states) - len(values), None))
+
+    def is_far_outside(self, values: Float[Array, "rows variables"]) -> Bool[Array, "..."]:
+        """Where a binned value lies beyond the `typical` ones by more than their whole range."""
+        top = jnp.take_along_axis(self.typical[..., -1], self.num_states[:, None] - 1, axis=1).T
+        bottom = self.typical[None, :, 0, 0]
+        binned = np.array([[labels is None for labels in self.columns.labels]])
+        return binned & ((values - top > top - bottom) | (bottom - values > top - bottom))
 
     def labels(self, variable: int) -> tuple[Label, ...]:
         """What the states of the variable at this position are called. Bins go by number."""

@@ -24,7 +24,7 @@ def explain(
     states: Readings | None = None,
     values: Readings | None = None,
     depth: int | None = None,
-    effective_samples: int = 10_000,
+    effective_samples: int = 15_000,
     max_samples: int = 2**20,
     warm_up: int | None = None,
 ) -> Explanation:
@@ -46,7 +46,8 @@ def explain(
         values: {(variable, lag): value} in the data's units. A discrete network bins it.
         depth: The oldest lag to explain. By default, 2 `max_lag` before the oldest evidence.
         effective_samples: Draw until the weighted samples are worth this many. The standard
-            errors are then about 0.5 / √effective_samples at most.
+            errors are then about 0.5 / √effective_samples at most, so by default an error of 0.02
+            is five of them.
         max_samples: Stop after so many paths all the same, with a warning.
         warm_up: The steps before the oldest lag. By default, as many as the network takes to forget
             its start, which keeps slowly switching variables right.

@@ -125,7 +125,11 @@ def forecast(
     horizon = as_count(horizon, "horizon", maximum=MAX_CELLS // (32 * count))
     most = 16 * MAX_CELLS // (count * (model.max_lag + 16))
     paths = as_count(num_samples, "num_samples", maximum=most)
-    return report(_forecast_states(key, model, rows, horizon=horizon, paths=paths), **_FAILURES)
+    return report(
+        _forecast_states(key, model, rows, horizon=horizon, paths=paths),
+        OUTSIDE_TRAINING_RANGE="Tables forecast only values that they have seen.",
+        **_FAILURES,
+    )
 
 
 def simulate(key: PRNGKeyArray, model: Network, length: int, *, history: Any = None) -> Path:
@@ -214,6 +218,8 @@ def _forecast_states(
 
     probabilities = jax.lax.scan(step, start, length=horizon)[1]
     typical = model.discretiser.typical
+    far = model.discretiser.is_far_outside(rows[-model.max_lag :])
+    status = worst(status, flag(far, Status.OUTSIDE_TRAINING_RANGE))
     prediction = StatePrediction(  # pyright: ignore[reportCallIssue]
         probabilities=probabilities, typical=typical, status=status
     )

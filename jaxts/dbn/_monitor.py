@@ -23,6 +23,9 @@ from jaxts.dbn._search import search
 
 _LEAST_WINDOWS = 4
 _MOST_WINDOWS = 32
+# The shares of rows that may have stopped following their parents, and the most nats from one row.
+_STRAY_SHARES = (0.1, 0.5)
+_MOST_SURPRISE = 2.0
 
 
 @storable("dbn.Monitor")
@@ -48,7 +51,7 @@ class Checks:
 
     Attributes:
         rows: The last row of each check's window, counted from the start of the stream.
-        evidence: The nats by which each variable's relearnt family beats the reference there.
+        evidence: In nats, for a change in each variable there.
         alarm: Where that passes the limit.
         parents: The relearnt parents, and `lags` their lags.
         monitor: The monitor that made them.
@@ -94,9 +97,10 @@ def fit_monitor(
 ) -> Monitor:
     """Learn a reference network from normal rows, and the limits at which `watch` gives an alarm.
 
-    A check relearns each child's parents on the latest window. Its evidence is their score less the
-    reference's log likelihood: a log Bayes factor, which passes ln(e variables / rate) in at most
-    that share of checks if the reference is true. As it seldom is quite true, a limit is raised to
+    A check weighs two rivals against the reference: each child's parents relearnt on the latest
+    window, and its values straying from their parents since some row in it. The evidence is at most a
+    log Bayes factor, which passes ln(e variables / rate) in at most that share of checks if
+    the reference is true. As it seldom is quite true, a limit is raised to
     mean + deviation ln(variables / rate) of the evidence on the reference's own windows.
 
     Args:
@@ -177,6 +181,7 @@ def _check(network: Network, rules: Rules, values: Array, position: Array) -> tu
     scaling = network.scaling if isinstance(network, GaussianNetwork) else None
     scorer = make_scorer(values, position, network.discretiser, scaling, rules)
     terms = network.log_terms(values, position)[network.max_lag :]
+    strayed = _evidence_of_straying(network.log_marginals(values)[network.max_lag :] - terms)
     if scaling is not None:
         terms += jnp.log(scaling.scale)[None]
     reference = join_links(network.parents, network.lags, len(network.parents))
@@ -192,4 +197,19 @@ def _check(network: Network, rules: Rules, values: Array, position: Array) -> tu
         return rules.objective(own, child, links) - jnp.sum(terms[:, child], where=rows), links
 
     evidence, links = jax.lax.map(relearn, jnp.arange(len(reference), dtype=jnp.int32))
-    return evidence, *split_links(links)
+    return jnp.logaddexp(evidence, strayed) - math.log(2), *split_links(links)
+
+
+def _evidence_of_straying(log_ratios: Float[Array, "rows variables"]) -> Float[Array, " variables"]:
+    """That from some row on, a share of the values ignore their parents.
+
+    Relearning needs most of a window to pay for its parameters. This has none, so it is quick to
+    see a lost link, but blind to a gained one. `log_ratios` is for ignoring them in each row.
+    """
+    steps = jnp.stack(
+        [jnp.logaddexp(math.log(1 - s), math.log(s) + log_ratios) for s in _STRAY_SHARES]
+    )
+    steps = jnp.where(jnp.isnan(steps), 0, jnp.minimum(steps, _MOST_SURPRISE))
+    since = jax.lax.collapse(jax.lax.cumsum(steps, axis=1, reverse=True), 0, 2)
+    # Halving it allows for the bursts of surprises that a binned, slow variable gives.
+    return (jnp.asarray(jax.nn.logsumexp(since, axis=0)) - math.log(len(since))) / 2

@@ -47,6 +47,10 @@ class Network(eqx.Module):
     def log_terms(self, values: Array, position: Array) -> Float[Array, "rows variables"]:
         """ln P(value | parents), and NaN where the family has a gap."""
 
+    @abc.abstractmethod
+    def log_marginals(self, values: Array) -> Float[Array, "rows variables"]:
+        """ln P(value) by how the training values were spread, whatever the parents."""
+
 
 @storable("dbn.DiscreteNetwork")
 class DiscreteNetwork(Network):
@@ -79,6 +83,11 @@ class DiscreteNetwork(Network):
     def log_terms(self, values: Array, position: Array) -> Float[Array, "rows variables"]:
         cell, whole = table_cells(self.discretiser, self.parents, self.lags, values, position)
         return jnp.where(whole, jnp.log(self.tables).ravel()[cell], jnp.nan)
+
+    def log_marginals(self, values: Array) -> Float[Array, "rows variables"]:
+        states = to_states(self.discretiser.edges, values)
+        terms = jnp.take_along_axis(jnp.log(self.frequencies).T, states, axis=0)
+        return jnp.where(states >= 0, terms, jnp.nan)
 
 
 @storable("dbn.GaussianNetwork")
@@ -118,8 +127,15 @@ class GaussianNetwork(Network):
 
     def log_terms(self, values: Array, position: Array) -> Float[Array, "rows variables"]:
         errors, _, whole = self.residuals(values, position)
-        spread = jnp.log(self.noise) + jnp.log(self.scaling.scale) + math.log(2 * math.pi) / 2
-        return jnp.where(whole, -(errors**2) / 2 - spread[None], jnp.nan)
+        return jnp.where(whole, self._log_density(errors, self.noise), jnp.nan)
+
+    def log_marginals(self, values: Array) -> Float[Array, "rows variables"]:
+        errors = (self.scaling.standardise(values) - self.levels[None]) / self.spreads[None]
+        return self._log_density(errors, self.spreads)
+
+    def _log_density(self, errors: Array, deviations: Array) -> Array:
+        spread = jnp.log(deviations) + jnp.log(self.scaling.scale) + math.log(2 * math.pi) / 2
+        return -(errors**2) / 2 - spread[None]
 
 
 def check_network(model: Any) -> None:

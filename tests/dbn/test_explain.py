@@ -42,7 +42,7 @@ def test_probabilities_match_enumeration(switching, states):
     assert errors.max() < 0.02
     assert np.all(errors <= 5 * np.asarray(why.standard_error) + 2e-3)
     np.testing.assert_allclose(why.prior, exact_posterior(model, {}, DEPTH), atol=0.02)
-    assert why.effective_samples >= 10_000
+    assert why.effective_samples >= 15_000
 
 
 def test_a_batch_of_evidence_equals_plain_calls():

@@ -107,6 +107,11 @@ def test_a_binned_forecast_is_in_the_datas_units(frame, binned):
     np.testing.assert_allclose(inside, 0.8, atol=0.04)
 
 
+def test_tables_warn_of_a_history_far_outside_their_range(frame, binned):
+    with pytest.warns(jaxts.StatusWarning, match="only values that they have seen"):
+        dbn.forecast(binned, frame.assign(level=110.0), 40)
+
+
 def test_new_data_must_have_the_training_columns(frame, binned):
     with pytest.raises(ValueError, match="lacks the columns 'flow'"):
         dbn.forecast(binned, frame[NAMES[:3]], 3)

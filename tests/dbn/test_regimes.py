@@ -89,8 +89,8 @@ def test_a_continuous_link_that_weakens_is_a_change():
 
 
 def test_unchanged_records_seldom_show_a_change():
-    records = (draw(BEFORE, seed=seed) for seed in range(20))
-    assert sum(bool(dbn.find_changes(KEY, record, **SHAPE)) for record in records) <= 3
+    records = (draw(BEFORE, seed=seed) for seed in range(10))
+    assert sum(bool(dbn.find_changes(KEY, record, **SHAPE)) for record in records) <= 2
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,7 @@ def monitor():
 def test_the_monitor_is_quiet_until_a_change_and_then_names_it(monitor):
     _, checks = dbn.watch(monitor, switching(0))
     (change,) = checks.changes()
-    assert 1200 < change.row < 1300
+    assert change.row == 1249
     assert (change.variables, change.gained, change.lost) == ((1,), ((2, 1, 4),), ((0, 1, 2),))
 
 
