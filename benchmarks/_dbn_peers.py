@@ -39,15 +39,20 @@ def agrum_links(learner: Any, count: int, threads: int = 1) -> list[Link]:
     return [(tail % count, head, tail // count) for tail, head in learner.learnDAG().arcs()]
 
 
-def pcmci_links(states: np.ndarray, max_lag: int) -> list[Link]:
-    """PCMCI with partial correlation, its quickest test, at a level that allows for all links."""
+def pcmci_links(states: np.ndarray, max_lag: int, children: int) -> list[Link]:
+    """PCMCI with partial correlation, its quickest test, for links into the first `children`."""
     data = require("tigramite.data_processing").DataFrame(states.astype(float))
     test = require("tigramite.independence_tests.parcorr").ParCorr()
-    level = 0.05 / (states.shape[1] * max_lag)
+    count = states.shape[1]
+    level = 0.05 / (count * max_lag)
+    links = {(parent, -lag): "-?>" for parent in range(count) for lag in range(1, max_lag + 1)}
+    wanted = {child: dict(links) if child < children else {} for child in range(count)}
     result = (
         require("tigramite.pcmci")
         .PCMCI(data, test)
-        .run_pcmci(tau_min=1, tau_max=max_lag, pc_alpha=level, alpha_level=level)
+        .run_pcmci(
+            link_assumptions=wanted, tau_min=1, tau_max=max_lag, pc_alpha=level, alpha_level=level
+        )
     )
     return [(int(p), int(c), int(lag)) for p, c, lag in np.argwhere(result["graph"] == "-->")]
 

@@ -51,10 +51,13 @@ def agrum(states: np.ndarray, lag: int, repeats: int) -> tuple[Timing, float]:
     return min(timings, key=lambda timing: timing.seconds), loading.cold
 
 
-def pcmci(series: np.ndarray, lag: int) -> Timing:
+def pcmci(series: np.ndarray, lag: int, children: int) -> Timing:
+    """Its time for so many children, scaled to all of them."""
     require("tigramite.pcmci")
     with require("threadpoolctl").threadpool_limits(1):
-        return once(lambda: peers.pcmci_links(series, lag))
+        timing = once(lambda: peers.pcmci_links(series, lag, children))
+    seconds = timing.cold * series.shape[1] / children
+    return dataclasses.replace(timing, cold=seconds, warm=(seconds,))
 
 
 def learning(report: Report) -> None:
@@ -72,7 +75,8 @@ def learning(report: Report) -> None:
             data: str, call: str, timing: Timing, links: Any, ours: Timing | None = None
         ) -> None:
             ratio = None if ours is None else speedup(ours, timing)
-            cells = {**timing.columns(), "F1": peers.f1(links, true), "slower by": ratio}
+            score = None if links is None else peers.f1(links, true)
+            cells = {**timing.columns(), "F1": score, "slower by": ratio}
             rows.append({"data": data, "call": call, **cells})
 
         for lag, length in ((60, 3000), (120, 10_000)):
@@ -91,15 +95,24 @@ def learning(report: Report) -> None:
             greedy, loading = agrum(states, lag, 2 if lag == 60 else 1)
             greedy = dataclasses.replace(greedy, cold=greedy.cold + loading)
             add(data, "pyAgrum", greedy, greedy.result, ours)
-            tests = pcmci(states, lag)
-            add(data, "PCMCI", tests, tests.result, ours)
+            if lag == 60:
+                tests = pcmci(states, lag, 11)
+                add(data, "PCMCI", tests, tests.result, ours)
+            else:
+                add(
+                    data,
+                    "PCMCI, 11 times its time for one child",
+                    pcmci(states, lag, 1),
+                    None,
+                    ours,
+                )
 
         unit = datasets.process_unit(key(0), 3000)
         data, values = "process unit, 60 lags, 3,000 rows", np.asarray(unit.values)
         true = [(unit.names.index(p), unit.names.index(c), lag) for p, c, lag in unit.links]
         ours = measure(lambda: dbn.fit(values, max_lag=60, continuous=True, progress=False))
         add(data, "`fit`, continuous", ours, ours.result.links())
-        tests = pcmci(values, 60)
+        tests = pcmci(values, 60, 8)
         add(data, "PCMCI", tests, tests.result, ours)
 
 

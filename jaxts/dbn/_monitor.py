@@ -98,9 +98,9 @@ def fit_monitor(
     """Learn a reference network from normal rows, and the limits at which `watch` gives an alarm.
 
     A check weighs two rivals against the reference: each child's parents relearnt on the latest
-    window, and its values straying from their parents since some row in it. The evidence is at most a
-    log Bayes factor, which passes ln(e variables / rate) in at most that share of checks if
-    the reference is true. As it seldom is quite true, a limit is raised to
+    window, and its values straying from their parents since some row in it. The evidence is at most
+    a log Bayes factor, so it passes ln(e variables / rate) in at most that share of checks if the
+    reference is true. As it seldom is quite true, a limit is raised to
     mean + deviation ln(variables / rate) of the evidence on the reference's own windows.
 
     Args:

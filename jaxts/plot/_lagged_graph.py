@@ -53,7 +53,10 @@ def lagged_graph(
         ax.annotate("", end, start, arrowprops=arrow)
         ax.plot(*start, "o", markersize=4, **style)
         text = str(lag) if confidence is None else f"{lag} ({share:.0%})"
-        ax.annotate(text, start, (-4, 3), textcoords="offset points", ha="right", fontsize=8)
+        # A parent's labels go above and below in turn, so that neighbouring lags stay legible.
+        turn = sorted(k[2] for k in links if k[0] == parent).index(lag) % 2
+        offset = (-4, -10) if turn else (-4, 3)
+        ax.annotate(text, start, offset, textcoords="offset points", ha="right", fontsize=8)
     longest = max((lag for *_, lag in links), default=1)
     ax.set(xlim=(1.15 * longest, -0.03 * longest), ylim=(len(names) - 0.5, -0.5))
     ax.set_xlabel("steps ago")
