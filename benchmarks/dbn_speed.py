@@ -1,7 +1,8 @@
 """Dynamic Bayesian networks: speed.
 
 The planted networks have 11 variables of 3 states and 3 parents each. F1 is of the links between
-variables, with exact lags. Accuracy over many networks is on [its own page](dbn.md).
+variables, with exact lags. Other pages have [pyAgrum](dbn_agrum.md) and
+[accuracy over many networks](dbn.md).
 """
 
 import dataclasses
@@ -14,7 +15,7 @@ import jax
 import numpy as np
 
 from benchmarks import _dbn_peers as peers
-from benchmarks._dbn_exact import exact_posterior
+from benchmarks._dbn_peers import planted
 from benchmarks.harness import Report, Timing, measure, require, speedup
 from jaxts import datasets, dbn
 
@@ -24,7 +25,6 @@ BATCH = 4
 
 def run(report: Report) -> None:
     learning(report)
-    explaining(report)
     other_calls(report)
 
 
@@ -34,21 +34,6 @@ def once(call: Callable[[], Any]) -> Timing:
     result = call()
     seconds = time.perf_counter() - start
     return Timing(result, seconds, (seconds,), None, None)
-
-
-def planted(lag: int, length: int, seed: int = 0) -> tuple[dbn.DiscreteNetwork, np.ndarray]:
-    network = datasets.planted_network(key(seed), max_lag=lag)
-    return network, np.asarray(dbn.simulate(key(1000 + seed), network, length).states)
-
-
-def agrum(states: np.ndarray, lag: int, repeats: int) -> tuple[Timing, float]:
-    """Its search at the better of 1 and 2 threads, and the seconds to load the table."""
-    require("pyagrum")
-    loading = once(lambda: peers.agrum_learner(states, lag))
-    search = functools.partial(peers.agrum_links, loading.result, states.shape[1])
-    runs = [[once(lambda t=threads: search(t)) for _ in range(repeats)] for threads in (1, 2)]
-    timings = [dataclasses.replace(own[0], warm=tuple(t.cold for t in own)) for own in runs]
-    return min(timings, key=lambda timing: timing.seconds), loading.cold
 
 
 def pcmci(series: np.ndarray, lag: int, children: int) -> Timing:
@@ -62,8 +47,6 @@ def pcmci(series: np.ndarray, lag: int, children: int) -> Timing:
 
 def learning(report: Report) -> None:
     note = (
-        "pyAgrum climbs greedily with BIC and at most 3 parents, at the better of 1 and 2 threads. "
-        "Its warm time is the search alone, and its first call includes loading the lagged table. "
         "Tigramite's PCMCI runs once, on one BLAS thread, with partial correlation, which is its "
         "quickest test but suits only the linear process unit. Our times include reading the data "
         f"and fitting the parameters. A batch has {BATCH} series, and its warm time is per series. "
@@ -92,9 +75,6 @@ def learning(report: Report) -> None:
                 mapped = measure(functools.partial(jax.jit(jax.vmap(fit)), batch), 3).per(BATCH)
                 first = jax.tree.map(lambda leaf: leaf[0], mapped.result)
                 add(data, "`jit(vmap(fit))`", mapped, first.links())
-            greedy, loading = agrum(states, lag, 2 if lag == 60 else 1)
-            greedy = dataclasses.replace(greedy, cold=greedy.cold + loading)
-            add(data, "pyAgrum", greedy, greedy.result, ours)
             if lag == 60:
                 tests = pcmci(states, lag, 11)
                 add(data, "PCMCI", tests, tests.result, ours)
@@ -114,43 +94,6 @@ def learning(report: Report) -> None:
         add(data, "`fit`, continuous", ours, ours.result.links())
         tests = pcmci(values, 60, 8)
         add(data, "PCMCI", tests, tests.result, ours)
-
-
-def explaining(report: Report) -> None:
-    note = (
-        "Every variable at every lag, given one state now. pyAgrum's weighted sampling is timed on "
-        "a few samples, less its fixed cost, and scaled to our effective sample size. It is "
-        "favoured twice: each of its samples counts as a whole effective one, and its unrolled "
-        "network has no warm-up."
-    )
-    sticky = [[0.995, 0.005], [0.01, 0.99]]
-    follows = [[[0.9, 0.1], [0.6, 0.4]], [[0.3, 0.7], [0.05, 0.95]]]
-    slow = dbn.from_tables({0: ([(0, 1)], sticky), 1: ([(0, 4), (1, 1)], follows)})
-    large = datasets.planted_network(key(0))
-    cases = {
-        "2 slow variables, to lag 20": (slow, 20, exact_posterior(slow, {}, 0)[0], 4000),
-        "planted, to lag 120": (large, 120, np.asarray(large.frequencies), 30),
-    }
-    with report.table("Explaining", note) as rows:
-        for name, (model, depth, start, samples) in cases.items():
-            ours = measure(
-                functools.partial(dbn.explain, key(0), model, states={(1, 0): 1}, depth=depth), 5
-            )
-            unrolled = peers.agrum_unrolled(model, depth, start)
-            weigh = functools.partial(peers.agrum_weighting, unrolled, {"1_0": 1})
-            few, many = (once(functools.partial(weigh, n)) for n in (samples // 10, samples))
-            drawn = many.result.nbrIterations() - few.result.nbrIterations()
-            effective = float(ours.result.effective_samples)
-            peer = dataclasses.replace(many, warm=((many.cold - few.cold) / drawn * effective,))
-            rows.append(
-                {
-                    "network": name,
-                    "effective samples": effective,
-                    **ours.columns(),
-                    "pyAgrum (s)": peer.seconds,
-                    "speed-up": speedup(ours, peer),
-                }
-            )
 
 
 def other_calls(report: Report) -> None:

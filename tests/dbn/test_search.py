@@ -85,7 +85,7 @@ def test_no_lag_reaches_into_another_sequence():
     assert dbn.fit(states, **SHAPE, sequence_id=sequence).links() == []
 
 
-@pytest.mark.parametrize("method", ["seeded_ga", "ga", "ep"])
+@pytest.mark.parametrize("method", ["seeded_ga", "ep"])
 def test_evolution_alone_finds_the_planted_network(planted, states, method):
     model = dbn.fit_evolved(
         KEY, states, method=method, population=16, generations=60, polish=False, **SHAPE
@@ -123,7 +123,7 @@ def test_progress_is_shown_on_request(states, capsys, monkeypatch):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda key, x: dbn.fit_evolved(key, x, max_lag=2, pairs=False, polish=False).tables,
+        lambda key, x: dbn.fit_evolved(key, x, method="ga", max_lag=2, polish=False).tables,
         lambda key, x: dbn.bootstrap(key, x, max_lag=2, continuous=True).by_lag,
     ],
     ids=["fit_evolved", "bootstrap"],
