@@ -1,6 +1,7 @@
 """Dynamic Bayesian networks: operating states and changes.
 
 All series are simulated, and the default settings were developed on simulations of the same kinds.
+The online monitor has [its own page](dbn_monitor.md).
 """
 
 import dataclasses
@@ -16,6 +17,10 @@ from jaxts import datasets, dbn
 key = jax.random.key
 VARIABLES, LAG, ROWS = 5, 20, 3000
 SEARCH: dict[str, Any] = {"max_lag": LAG, "num_states": 3, "progress": False}
+MOVED_LINK = (
+    f"One link of a planted network moves to another lag at row 1,800 of {ROWS:,}. A run counts if "
+    "it reports one change, with just that link lost and gained."
+)
 
 
 def run(report: Report) -> None:
@@ -60,7 +65,9 @@ def classification(report: Report) -> None:
             rows.append({"the states": name, "mean": np.mean(shares), "worst run": min(shares)})
 
 
-def false_alarms(report: Report) -> None:
+def unchanged() -> dict[str, tuple[Callable[[int], Any], dict[str, Any], int]]:
+    """For each kind of series: a simulator, the options of a fit, and a number of runs."""
+
     def planted(stickiness: float) -> Callable[[int], Any]:
         return lambda seed: (
             dbn.simulate(key(500 + seed), network(seed, stickiness), 10 * ROWS).states
@@ -70,55 +77,46 @@ def false_alarms(report: Report) -> None:
         return datasets.process_unit(key(seed), 10 * ROWS).values
 
     unit = {"max_lag": 60, "progress": False}
-    cases = {
+    return {
         "planted networks": (planted(0), SEARCH, 20),
         "the same, states kept 80% of the time": (planted(0.8), SEARCH, 20),
         "process unit, binned": (process, unit | {"pairs": False}, 10),
         "process unit, continuous": (process, unit | {"continuous": True}, 10),
     }
+
+
+def false_alarms(report: Report) -> None:
     note = (
-        f"`find_changes` tests records of {ROWS:,} rows at its stated rate of 0.05. Each of 5 "
-        f"monitors learns from {ROWS:,} rows and then checks separate windows of 500, at a stated "
-        "rate of 0.01. The binned process unit, with `pairs=False`, is not truly a network of "
-        "tables, and one of its tags drifts."
+        f"`find_changes` tests records of {ROWS:,} rows at its stated rate of 0.05. The binned "
+        "process unit, with `pairs=False`, is not truly a network of tables, and one of its tags "
+        "drifts."
     )
     with report.table("False alarms on unchanged series", note) as rows:
-        for name, (simulate, options, runs) in cases.items():
+        for name, (simulate, options, runs) in unchanged().items():
             series = [np.asarray(simulate(seed)) for seed in range(runs)]
             records = [record for own in series for record in np.split(own, 10)]
-            offline = [bool(dbn.find_changes(key(i), r, **options)) for i, r in enumerate(records)]
-            online = []
-            for own in series[:5]:
-                monitor = dbn.fit_monitor(own[:ROWS], every=500, false_alarm_rate=0.01, **options)
-                online.extend(dbn.watch(monitor, own[ROWS:], progress=False)[1].alarm.any(axis=1))
-            rows.append(
-                {
-                    "series": name,
-                    "records with a change": f"{sum(offline)} of {len(offline)}",
-                    "checks with an alarm": f"{sum(online)} of {len(online)}",
-                }
-            )
+            found = [bool(dbn.find_changes(key(i), r, **options)) for i, r in enumerate(records)]
+            rows.append({"series": name, "records with a change": f"{sum(found)} of {len(found)}"})
 
 
-def detection(report: Report) -> None:
-    note = (
-        f"One link of a planted network moves to another lag at row 1,800 of {ROWS:,}, in 20 runs. "
-        "A run counts if it reports one change, with just that link lost and gained. The monitor "
-        "checks a window of 500 every 125 rows."
-    )
-    found: dict[str, list[int]] = {"`find_changes`": [], "`watch`": []}
-    for seed in range(20):
+def moved_link_row(
+    call: str, runs: int, find: Callable[[int, Any], list[dbn.Change]]
+) -> dict[str, Any]:
+    """How often, and how closely, `find(seed, series)` names a link that moves."""
+    errors = []
+    for seed in range(runs):
         before = network(seed)
         after = with_moved_link(before)
         series = datasets.regime_switches(key(seed), [before, after], [(0, 1800), (1, 1200)]).states
-        monitor = dbn.fit_monitor(dbn.simulate(key(900 + seed), before, ROWS).states, **SEARCH)
-        offline = dbn.find_changes(key(seed), series, **SEARCH)
-        online = dbn.watch(monitor, series, progress=False)[1].changes()
-        old, new = set(before.links()), set(after.links())
-        for errors, changes in zip(found.values(), (offline, online), strict=True):
-            if [(set(c.gained), set(c.lost)) for c in changes] == [(new - old, old - new)]:
-                errors.append(abs(changes[0].row - 1800))
-    with report.table("Finding a change", note) as rows:
-        for name, errors in found.items():
-            named = f"{len(errors)} of 20"
-            rows.append({"call": name, "named": named, "median rows off": np.median(errors)})
+        old, new, changes = set(before.links()), set(after.links()), find(seed, series)
+        if [(set(c.gained), set(c.lost)) for c in changes] == [(new - old, old - new)]:
+            errors.append(abs(changes[0].row - 1800))
+    return {"call": call, "named": f"{len(errors)} of {runs}", "median rows off": np.median(errors)}
+
+
+def detection(report: Report) -> None:
+    def find(seed: int, series: Any) -> list[dbn.Change]:
+        return dbn.find_changes(key(seed), series, **SEARCH)
+
+    with report.table("Finding a change", MOVED_LINK) as rows:
+        rows.append(moved_link_row("`find_changes`", 20, find))

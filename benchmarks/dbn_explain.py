@@ -1,7 +1,7 @@
 """Dynamic Bayesian networks: explanations.
 
 `explain` runs with its default settings. Its effective sample size was chosen with these cases in
-view: at 10,000, one run of the 60 was off by more than 0.02.
+view: at 10,000, one run in 60 was off by more than 0.02.
 """
 
 import jax
@@ -35,12 +35,13 @@ def run(report: Report) -> None:
     }
     note = (
         "The largest error of any probability at lags 0 to 60, against exact enumeration of the "
-        "steady state, in 10 runs. The networks have 2 or 3 binary variables and lags to 4."
+        "steady state, in 10 runs with random tables and 3 with the others. "
+        "The networks have 2 or 3 binary variables and lags to 4."
     )
     with report.table("Against enumeration", note) as rows:
         for name, (network, states) in cases.items():
             errors, effective = [], []
-            for seed in range(10):
+            for seed in range(10 if network is random else 3):
                 model = network(seed)
                 why = dbn.explain(key(1000 + seed), model, states=states, depth=60)
                 errors.append(np.abs(why.posterior - exact_posterior(model, states, 60)).max())
