@@ -84,7 +84,7 @@ class Discretiser(eqx.Module):
         top = jnp.take_along_axis(self.typical[..., -1], self.num_states[:, None] - 1, axis=1).T
         bottom = self.typical[None, :, 0, 0]
         binned = np.array([[labels is None for labels in self.columns.labels]])
-        return binned & ((values - top > top - bottom) | (bottom - values > top - bottom))
+        return ((values - top > top - bottom) | (bottom - values > top - bottom)) & binned
 
     def labels(self, variable: int) -> tuple[Label, ...]:
         """What the states of the variable at this position are called. Bins go by number."""
