@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jaxts import (
     baselines,
     datasets,
+    dbn,
     evolution,
     fmdbn,
     kdbn,
@@ -41,6 +42,7 @@ __all__ = [
     "StatusWarning",
     "baselines",
     "datasets",
+    "dbn",
     "evolution",
     "fmdbn",
     "frames",
