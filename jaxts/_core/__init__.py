@@ -49,6 +49,7 @@ from jaxts._core._status import (
     worst,
 )
 from jaxts._core._storable import STORABLE_CLASSES, storable
+from jaxts._core._threads import concurrent_calls, in_threads
 from jaxts._core._time_index import check_time_index, implied_step, time_column
 from jaxts._core._transforms import (
     choose,
@@ -98,6 +99,7 @@ __all__ = [
     "compiled",
     "compiled_for_one_use",
     "compute_if",
+    "concurrent_calls",
     "condition",
     "data_status",
     "filter_chain",
@@ -106,6 +108,7 @@ __all__ = [
     "has_failed",
     "implied_step",
     "in_chunks",
+    "in_threads",
     "in_transform",
     "interpolate",
     "is_key",

@@ -58,8 +58,8 @@ _MESSAGES = {
         "Use a larger ridge, or float64."
     ),
     Status.OUTSIDE_TRAINING_RANGE: (
-        "The input lies far outside the training data, where a kernel model knows nothing. "
-        "Refit on recent data, or use `kdbn.fit`, which follows drift."
+        "The input lies far outside the training data, where this model knows nothing. "
+        "Refit on recent data, or use a model that follows drift, such as `kdbn.fit`."
     ),
     Status.FEW_CALIBRATION_POINTS: (
         "There are too few observations to calibrate the intervals, so their coverage is "

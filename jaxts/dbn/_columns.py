@@ -13,6 +13,7 @@ from jaxts._core import (
     as_floats,
     as_matrix,
     check_time_index,
+    column_names,
     is_traced,
     narrow,
     storable,
@@ -113,14 +114,12 @@ def _read_named(raw: Any, key: Name, name: str) -> Column:
 
 def _split(data: Any, name: str) -> tuple[tuple[Name, ...] | None, list[Any]]:
     """The names, if `data` has any, and its columns as they are."""
-    if hasattr(data, "columns"):
-        times = time_column(data, name)
-        keys = [key for key in data.columns if times is None or key != times]
-        names = tuple(map(as_name, keys))
+    if (names := column_names(data, name)) is not None:
         if repeated := [key for key, count in Counter(names).items() if count > 1]:
             raise ValueError(f"`{name}` has several columns named {repeated[0]!r}. Rename them.")
         unnamed = names == tuple(range(len(names)))
-        return None if unnamed else names, [data[key] for key in keys]
+        times = time_column(data, name)
+        return None if unnamed else names, [data[key] for key in data.columns if key != times]
     if hasattr(data, "name") and hasattr(data, "dtype"):
         return None if data.name in (None, "") else (as_name(data.name),), [data]
     try:

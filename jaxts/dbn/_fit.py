@@ -106,17 +106,22 @@ def score(
     sets = [[tuple(pair) for pair in parents] for parents in parent_sets]
     if not sets or any(len(pair) != 2 for parents in sets for pair in parents):
         raise ValueError("`parent_sets` must be a list of lists of (parent, lag).")
-    lags = [as_count(lag, "lag") for parents in sets for _, lag in parents]
-    options.setdefault("max_lag", max(lags, default=1))
+    sets = [[(parent, as_count(lag, "lag")) for parent, lag in parents] for parents in sets]
+    pairs = dict.fromkeys(pair for parents in sets for pair in parents)
+    options.setdefault("max_lag", max((lag for _, lag in pairs), default=1))
     options.setdefault("max_parents", max(1, *map(len, sets)))
     problem = learning_problem(series, **options)
     columns, slots = problem.discretiser.columns, problem.rules.required.shape[1]
-    index = columns.index(child)
+    index, max_lag = columns.index(child), problem.scorer.max_lag
+    # Parsing a pair takes longer than scoring a set, so each is parsed once.
+    links = {
+        (parent, lag): parse_links(columns, [(parent, child, lag)], "parent_sets", max_lag)[0]
+        for parent, lag in pairs
+    }
     families = np.full((padded_length(len(sets), 8, 4), slots), -1, np.int32)
     for family, parents in zip(families, sets, strict=False):
-        links = [(parent, child, lag) for parent, lag in parents]
-        parsed = parse_links(columns, links, "parent_sets", problem.scorer.max_lag)
-        family[:] = link_table(columns, parsed, slots)[index]
+        distinct = list(dict.fromkeys(links[pair] for pair in parents))
+        family[:] = link_table(columns, distinct, slots)[index]
     return report(take_rows(_score(problem, np.int32(index), families), slice(len(sets))))
 
 

@@ -1,15 +1,13 @@
 """Running one search for each child, resample or window, with a progress bar."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.custom_batching import sequential_vmap
 
-from jaxts._core import in_transform, progress_bar
-from jaxts.selection._devices import concurrent_chunks
+from jaxts._core import concurrent_calls, in_threads, in_transform, progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,23 +20,21 @@ def each(
     function: Callable[[Item], Result], items: Sequence[Item], unit: str, progress: bool
 ) -> list[Result]:
     """`function` of each item, fetched to the host. On a CPU, each core takes its own items."""
-    x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
 
     def run(item: Item) -> Result:
-        with jax.enable_x64(x64):  # A new thread does not inherit it.
-            return jax.device_get(function(item))
+        return jax.device_get(function(item))
 
     # The first item compiles, which is no guide to the time that the others will take.
-    results = [jax.device_get(function(item)) for item in items[:1]]
-    pool = ThreadPoolExecutor(min(concurrent_chunks(), _MOST_THREADS))
-    try:
-        with progress_bar(len(items), unit, progress) as bar:
-            bar.update(len(results))
-            for result in pool.map(run, items[1:]):
-                results.append(result)
-                bar.update()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    results = list(map(run, items[:1]))
+    threads = min(concurrent_calls(), _MOST_THREADS)
+    with (
+        progress_bar(len(items), unit, progress) as bar,
+        in_threads(run, items[1:], threads) as rest,
+    ):
+        bar.update(len(results))
+        for result in rest:
+            results.append(result)
+            bar.update()
     return results
 
 

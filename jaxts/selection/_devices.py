@@ -1,7 +1,6 @@
 """Running one chunk of a sweep on every device of every host."""
 
 import functools
-import os
 from typing import Any
 
 import jax
@@ -18,13 +17,6 @@ _CPU_MEMORY = 1e9
 def default_memory() -> float:
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
     return limit / 2 if limit else _CPU_MEMORY
-
-
-def concurrent_chunks() -> int:
-    """One program seldom fills a CPU's cores, so there each core gets a chunk of its own."""
-    if jax.device_count() > 1 or jax.default_backend() != "cpu":
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

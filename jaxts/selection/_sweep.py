@@ -1,16 +1,21 @@
 """`vmap` for batches that are too large, or too long, for one call on one device."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from jaxts._core import as_count, as_positive, in_transform, progress_bar
+from jaxts._core import (
+    as_count,
+    as_positive,
+    concurrent_calls,
+    in_threads,
+    in_transform,
+    progress_bar,
+)
 from jaxts.selection._batches import as_members, count_members
 from jaxts.selection._devices import (
-    concurrent_chunks,
     default_memory,
     gathered,
     replicated,
@@ -75,22 +80,19 @@ def sweep(
     leaves = [np.asarray(leaf, jax.dtypes.canonicalize_dtype(leaf.dtype)) for leaf in leaves]
     plan = _plan(program, shared, leaves, batch, budget, strict=memory is not None)
     results = [np.empty((count, *out.aval.shape), out.aval.dtype) for out in program.jaxpr.outvars]
-    x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
 
     def run(start: int) -> int:
-        with jax.enable_x64(x64):  # A new thread does not inherit it.
-            outputs = plan.executable(shared, _chunk(leaves, start, plan.size))
-            for result, output in zip(results, outputs, strict=True):
-                result[start : start + plan.size] = gathered(output)[: count - start]
+        outputs = plan.executable(shared, _chunk(leaves, start, plan.size))
+        for result, output in zip(results, outputs, strict=True):
+            result[start : start + plan.size] = gathered(output)[: count - start]
         return min(plan.size, count - start)
 
-    pool = ThreadPoolExecutor(plan.threads)
-    try:
-        with progress_bar(count, "member", progress and jax.process_index() == 0) as bar:
-            for done in pool.map(run, range(0, count, plan.size)):
-                bar.update(done)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with (
+        progress_bar(count, "member", progress and jax.process_index() == 0) as bar,
+        in_threads(run, range(0, count, plan.size), plan.threads) as chunks,
+    ):
+        for done in chunks:
+            bar.update(done)
     return member.rebuilt(jax.device_put(results))
 
 
@@ -107,7 +109,7 @@ def _plan(
 ) -> _Plan:
     """Compile a chunk, shrinking the batch until the compiler says that it fits."""
     count, devices = len(leaves[0]), jax.device_count()
-    threads = min(concurrent_chunks(), count)
+    threads = min(concurrent_calls(), count)
     share = -(-count // (devices * threads))
     longest = max(1, int(budget / 2 / threads / program.own_bytes))
     while True:
