@@ -11,6 +11,7 @@ from jaxts import (
     plot,
     regression,
     selection,
+    softsensor,
     var,
 )
 from jaxts._core import (
@@ -23,25 +24,4 @@ from jaxts._core import (
 )
 from jaxts.storage import ModelFileError, load, save
 
-__all__ = [
-    "JohnsonPrediction",
-    "ModelFileError",
-    "NormalPrediction",
-    "Prediction",
-    "Status",
-    "StatusError",
-    "StatusWarning",
-    "baselines",
-    "datasets",
-    "evolution",
-    "frames",
-    "kdbn",
-    "kernels",
-    "load",
-    "metrics",
-    "plot",
-    "regression",
-    "save",
-    "selection",
-    "var",
-]
+__all__ = ['JohnsonPrediction', 'ModelFileError', 'NormalPrediction', 'Prediction', 'Status', 'StatusError', 'StatusWarning', 'baselines', 'datasets', 'evolution', 'frames', 'kdbn', 'kernels', 'load', 'metrics', 'plot', 'regression', 'save', 'selection', 'softsensor', 'var']

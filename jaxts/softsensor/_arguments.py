@@ -1,0 +1,86 @@
+"""Checking a stream's rows, assays, delays and labels on the host."""
+
+import numbers
+import zlib
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxts._core import (
+    Values,
+    as_floats,
+    as_matrix,
+    as_sequence_id,
+    as_vector,
+    check_time_index,
+    is_traced,
+)
+from jaxts.softsensor._sensor import SAME_SEQUENCE
+
+MAX_DELAY = 8192
+
+
+def as_rows(x: Any, y: Any, sequence_id: Any) -> tuple[Values, Values, Values]:
+    """The inputs, the assays and a code for each row's sequence. Floats are not yet narrowed."""
+    inputs = as_matrix(x, "x")
+    assays = np.full(len(inputs), np.nan, inputs.dtype) if y is None else as_vector(y, "y")
+    if len(inputs) != len(assays):
+        raise ValueError(
+            f"`x` has {len(inputs)} rows, but `y` has {len(assays)}. "
+            "Give `y` a value for every row, with NaN where there is no assay."
+        )
+    labels = as_labels(sequence_id, len(inputs))
+    check_time_index(x, "x", labels)
+    check_time_index(y, "y", labels)
+    return inputs, assays, labels
+
+
+def as_labels(sequence_id: Any, rows: int) -> Values:
+    """Codes that depend on the label alone, so that a sequence can carry on in a later call."""
+    if sequence_id is None:
+        return np.full(rows, SAME_SEQUENCE, np.int32)
+    sequence = as_sequence_id(sequence_id, rows)
+    if is_traced(sequence_id):
+        labels = jnp.asarray(sequence_id)
+        if not jnp.issubdtype(labels.dtype, jnp.integer):
+            raise ValueError("Under `jit` and `vmap`, `sequence_id` must hold integers.")
+        return labels.astype(jnp.int32)
+    firsts = np.asarray(sequence_id)[np.flatnonzero(np.diff(sequence, prepend=-1))]
+    return np.array([_code(label) for label in firsts.tolist()], np.int32)[sequence]
+
+
+def _code(label: Any) -> int:
+    if isinstance(label, numbers.Real) and abs(float(label)) < 2**31 and float(label).is_integer():
+        return int(float(label))
+    return zlib.crc32(str(label).encode(errors="replace")) >> 1
+
+
+def as_delays(delay: Any, y: Values, limit: int, name: str = "delay") -> Values:
+    """A delay for each row, as floats. Traced ones are judged by `usable_delays`."""
+    values = as_floats(delay, name)
+    if values.shape not in ((), y.shape):
+        raise ValueError(
+            f"`{name}` must be one number or one for each of the {len(y)} rows, "
+            f"but has shape {values.shape}."
+        )
+    if not isinstance(values, np.ndarray):
+        return jnp.broadcast_to(values, y.shape)
+    if values.ndim == 0:
+        wanted = values[None]
+    else:
+        wanted = values[~np.isnan(y if isinstance(y, np.ndarray) else values)]
+    if len(bad := wanted[~((wanted >= 0) & (wanted == np.round(wanted)))]):
+        raise ValueError(f"`{name}` must be a whole number of rows for every assay, not {bad[0]}.")
+    if np.any(wanted > limit):
+        advice = "" if limit == MAX_DELAY else " Fit with a larger `max_delay`."
+        raise ValueError(f"`{name}` must be at most {limit}, but is {wanted.max():g}.{advice}")
+    with np.errstate(over="ignore"):
+        return np.full(y.shape, values, np.float32)
+
+
+def usable_delays(delay: Values, y: Values, limit: int) -> tuple[Values, Values]:
+    """The delays as integers from 1, and whether any assay's was out of range."""
+    sound = (delay >= 0) & (delay <= limit) & (delay == jnp.round(delay))
+    rows = jnp.where(sound, jnp.maximum(delay, 1), limit).astype(jnp.int32)
+    return rows, jnp.any(~sound & jnp.isfinite(y))
