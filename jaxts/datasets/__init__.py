@@ -5,18 +5,32 @@ from jaxts.datasets._gas_flow import gas_flow
 from jaxts.datasets._hide import hide_blocks, hide_scattered
 from jaxts.datasets._mackey_glass import mackey_glass
 from jaxts.datasets._penicillin import PenicillinBatch, PenicillinFault, penicillin
+from jaxts.datasets._plants import (
+    DriftingLog,
+    HammersteinLog,
+    MultimodeLog,
+    drifting,
+    hammerstein,
+    multimode,
+)
 from jaxts.datasets._visual_field import VisualFields, field_grid, visual_fields
 
 __all__ = [
+    "DriftingLog",
+    "HammersteinLog",
+    "MultimodeLog",
     "PenicillinBatch",
     "PenicillinFault",
     "VisualFields",
+    "drifting",
     "field_grid",
     "gas_flow",
+    "hammerstein",
     "hide_blocks",
     "hide_scattered",
     "level_dependent_noise",
     "mackey_glass",
+    "multimode",
     "penicillin",
     "visual_fields",
 ]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxts._core import Values, as_count, as_floats, compiled, narrow
+from jaxts._core import Values, as_count, compiled
 from jaxts.datasets._fermenter import (
     SATURATED_OXYGEN,
     STEP,
@@ -23,6 +23,7 @@ from jaxts.datasets._fermenter import (
     idle_controller,
     regulate,
 )
+from jaxts.datasets._settings import as_number
 
 Signal = Float[Array, "*batch samples"]
 
@@ -75,11 +76,11 @@ class PenicillinFault(eqx.Module):
         if input not in _FAULTY_INPUTS:
             raise ValueError(f"`input` must be one of {_FAULTY_INPUTS}, but is {input!r}.")
         self.input = input
-        self.start = _number(start, "start", 0, MAX_HOURS)
+        self.start = as_number(start, "start", 0, MAX_HOURS)
         earliest = float(self.start) if isinstance(self.start, np.ndarray) else 0
-        self.stop = _number(stop, "stop", earliest, MAX_HOURS)
-        self.step = _number(step, "step", -1, 10)
-        self.ramp = _number(ramp, "ramp", -10, 10)
+        self.stop = as_number(stop, "stop", earliest, MAX_HOURS)
+        self.step = as_number(step, "step", -1, 10)
+        self.ramp = as_number(ramp, "ramp", -10, 10)
 
 
 class PenicillinBatch(NamedTuple):
@@ -167,20 +168,13 @@ def penicillin(
     return _simulate(
         key,
         _Upset(_FAULTY_INPUTS.index(fault.input), fault.start, fault.stop, fault.step, fault.ramp),
-        _number(spread, "spread", 0, 1),
-        _number(input_noise, "input_noise", 0, 100),
-        _number(sensor_noise, "sensor_noise", 0, 100),
+        as_number(spread, "spread", 0, 1),
+        as_number(input_noise, "input_noise", 0, 100),
+        as_number(sensor_noise, "sensor_noise", 0, 100),
         ideal=control == "ideal",
         hours=as_count(hours, "hours", maximum=MAX_HOURS),
         samples_per_hour=int(samples_per_hour),
     )
-
-
-def _number(value: Any, name: str, low: float, high: float) -> Values:
-    number = as_floats(value, name)
-    if number.ndim or (isinstance(number, np.ndarray) and not low <= number <= high):
-        raise ValueError(f"`{name}` must be one number from {low} to {high}, but is {value}.")
-    return narrow(number, name, float)
 
 
 class _Upset(NamedTuple):

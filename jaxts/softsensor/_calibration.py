@@ -18,6 +18,8 @@ LEAST_VARIANCE = 1e-8
 
 _MISS_RATE, _MISS_SCORE = 0.05, 1.96
 _WILD_SCORE = 6.0
+# In standard deviations of the target in training.
+_SENTINEL_SCORE = 30.0
 _LARGEST_SQUARE = 16.0
 _LEVEL_ASSAYS = 100.0
 _STRETCH_RATE = 0.05
@@ -34,6 +36,8 @@ class Calibration(eqx.Module):
         assays: How many have been learned.
         rejected: How many have been dropped as wild.
         streak: How many in a row have looked wild.
+        last: The latest, believed or not.
+        varied: Whether the target varied in training, which gives its values a scale.
     """
 
     level: Scalar
@@ -41,6 +45,8 @@ class Calibration(eqx.Module):
     assays: Int[Array, ""]
     rejected: Int[Array, ""]
     streak: Int[Array, ""]
+    last: Scalar
+    varied: Bool[Array, ""]
 
     @property
     def factor(self) -> Scalar:
@@ -57,9 +63,9 @@ class Issued(eqx.Module):
     variance: Scalar
 
 
-def start_calibration(dtype: Any) -> Calibration:
-    none = jnp.zeros((), jnp.int32)
-    return Calibration(jnp.ones((), dtype), jnp.zeros((), dtype), none, none, none)
+def start_calibration(varied: Bool[Array, ""], dtype: Any) -> Calibration:
+    none, zero = jnp.zeros((), jnp.int32), jnp.zeros((), dtype)
+    return Calibration(zero + 1, zero, none, none, none, zero, varied)
 
 
 def issue(calibration: Calibration, mean: Scalar, variance: Scalar, doubt: Scalar) -> Issued:
@@ -73,15 +79,18 @@ def judge(
     """The calibration after an assay, the value to learn, and whether to learn it.
 
     A lone wild assay is dropped. If the next is wild too, the process may have moved, so it is
-    clipped instead, to a limit that grows fourfold with each further one.
+    clipped instead, to a limit that grows fourfold with each further one. An absurd value that
+    only repeats itself is a sentinel, and is always dropped.
     """
     limit = jnp.maximum(_WILD_SCORE * issued.std, least_outlier)
     wild = jnp.abs(y - issued.mean) > limit
-    believed = ~wild | (calibration.streak > 0)
+    sentinel = calibration.varied & (jnp.abs(y) > _SENTINEL_SCORE) & (y == calibration.last)
+    believed = ~wild | ((calibration.streak > 0) & ~sentinel)
+    streak = jnp.where(wild, jnp.minimum(counted(calibration.streak, ~sentinel), 8), 0)
     limit *= jnp.exp2(2 * (calibration.streak - 1).astype(y.dtype))
-    y = jnp.where(wild, jnp.clip(y, issued.mean - limit, issued.mean + limit), y)
+    tamed = jnp.where(wild, jnp.clip(y, issued.mean - limit, issued.mean + limit), y)
 
-    error = y - issued.mean
+    error = tamed - issued.mean
     square = error**2 / (calibration.level * issued.variance + doubt)
     rate = jnp.where(believed, averaging_rate(calibration.assays + 2, _LEVEL_ASSAYS, y.dtype), 0)
     level = calibration.level * (1 + rate * (jnp.minimum(square, _LARGEST_SQUARE) - 1))
@@ -94,9 +103,10 @@ def judge(
         stretch=jnp.clip(stretch, -0.5, 1),
         assays=counted(calibration.assays, believed),
         rejected=counted(calibration.rejected, ~believed),
-        streak=jnp.where(wild, jnp.minimum(calibration.streak + 1, 8), 0),
+        streak=streak,
+        last=y,
     )
-    return calibration, y, believed
+    return calibration, tamed, believed
 
 
 def averaging_rate(count: Array, memory: Any, dtype: Any) -> Scalar:

@@ -1,22 +1,26 @@
 """The kernel and ridge of the published methods: as given, or chosen on the training rows."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxts import regression
 from jaxts._core import Status, flag, setting_status, worst
 from jaxts.kernels import Gaussian, Kernel
 from jaxts.softsensor._training import Data, Training
 
+Given = TypeVar("Given", bound=Kernel | None)
+
+SAMPLE_ROWS = 200
+
 # Multiples of the width at which a typical pair of rows has k = 1/e.
 _WIDTH_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
-_RIDGES = np.geomspace(2e-3, 2, 7)
-_SAMPLE_ROWS = 200
+_RIDGES = np.geomspace(2e-4, 2, 9)
 _FOLDS = 4
+_WIDEST = 1e15
 
 
 def as_kernel(width: Any, kernel: Any, data: Data) -> Kernel | None:
@@ -31,33 +35,69 @@ def as_kernel(width: Any, kernel: Any, data: Data) -> Kernel | None:
 
 def least_ridge(budget: int, dtype: Any) -> float:
     """Below this ridge, rounding can change an estimate by more than about 1%."""
-    return 16 * float(jnp.finfo(dtype).eps) * budget
+    return 4 * float(jnp.finfo(dtype).eps) * budget
+
+
+def given_settings(
+    training: Training, kernel: Given, ridge: Array | None, budget: int
+) -> tuple[Given, Int[Array, ""]]:
+    """The user's kernel for standardised inputs, with a width for each, and the settings' status."""
+    status = worst(Status.OK, *map(setting_status, jax.tree.leaves(kernel)))
+    if ridge is not None:
+        too_small = ridge < least_ridge(budget, ridge.dtype)
+        status = worst(status, flag(too_small, Status.RIDGE_TOO_SMALL))
+
+    def standardised(width: Array) -> Array:
+        return jnp.where(width > 0, jnp.minimum(width / training.scaling.scale, _WIDEST), 1)
+
+    return jax.tree.map(standardised, kernel), status
+
+
+def trial_widths(x: Float[Array, "rows inputs"]) -> Float[Array, "trials inputs"]:
+    """Widths to try on standardised inputs."""
+    varying = jnp.maximum(jnp.sum(jnp.any(x != 0, axis=0), dtype=x.dtype), 1)
+    widths = jnp.sqrt(varying) * jnp.asarray(_WIDTH_FACTORS, x.dtype)
+    return jnp.repeat(widths[:, None], x.shape[1], axis=1)
+
+
+def trial_ridges(ridge: Array | None, budget: int, dtype: Any) -> Float[Array, " trials"]:
+    """Ridges to try, the same in any precision: the given one, or those that float32 can bear."""
+    if ridge is not None:
+        return ridge[None]
+    return jnp.asarray(_RIDGES[least_ridge(budget, np.float32) * 2 <= _RIDGES], dtype)
+
+
+def best_settings(
+    x: Float[Array, "rows inputs"],
+    y: Float[Array, " rows"],
+    filled: Bool[Array, " rows"],
+    widths: Float[Array, "trials inputs"],
+    ridge: Array | None,
+    budget: int,
+) -> tuple[Float[Array, " inputs"], Float[Array, ""]]:
+    """The widths and ridge that predict held-out stretches best, or middling ones if none can."""
+    ridges = trial_ridges(ridge, budget, x.dtype)
+    x, y, grid = jax.lax.stop_gradient(
+        (x, jnp.where(filled, y, jnp.nan), {"widths": widths, "ridges": ridges})
+    )
+    scores = regression.cross_validate_lssvr(x, y, **grid, folds=_FOLDS).scores
+    best = jnp.unravel_index(jnp.argmin(jnp.nan_to_num(scores, nan=jnp.inf)), scores.shape)
+    failed = jnp.all(jnp.isnan(scores))
+    row, column = (jnp.where(failed, n // 2, i) for n, i in zip(scores.shape, best, strict=True))
+    return widths[row], ridges[column]
 
 
 def kernel_and_ridge(
     training: Training, kernel: Kernel | None, ridge: Array | None, budget: int
 ) -> tuple[Kernel, Float[Array, ""], Int[Array, ""]]:
-    """The kernel for standardised inputs, with a width for each, the ridge, and their status."""
-    dtype, inputs = training.x.dtype, training.x.shape[1]
-    status = worst(Status.OK, *map(setting_status, jax.tree.leaves(kernel)))
-    floor = max(_RIDGES[0].item(), least_ridge(budget, np.float32))
-    if ridge is not None:
-        status = worst(status, flag(ridge < least_ridge(budget, dtype), Status.RIDGE_TOO_SMALL))
-    if kernel is not None:
-        scale = training.scaling.scale
-        kernel = jax.tree.map(lambda w: jnp.where(w > 0, jnp.minimum(w / scale, 1e15), 1), kernel)
+    """The kernel for standardised inputs, the ridge, and their status."""
+    kernel, status = given_settings(training, kernel, ridge, budget)
     if kernel is not None and ridge is not None:
         return kernel, ridge, status
-
-    x, y, filled = jax.lax.stop_gradient(training.sample(_SAMPLE_ROWS))
-    y = jnp.where(filled, y, jnp.nan)
-    if kernel is not None:
-        chosen = regression.fit_lssvr(x, y, kernel=jax.lax.stop_gradient(kernel)).ridge
-        return kernel, jnp.fmax(chosen, floor), status
-    typical = jnp.sqrt(jnp.maximum(jnp.sum(jnp.any(x != 0, axis=0), dtype=dtype), 1))
-    widths = typical * jnp.asarray(_WIDTH_FACTORS, dtype)
-    ridges = jnp.asarray(_RIDGES, dtype) if ridge is None else jax.lax.stop_gradient(ridge)[None]
-    best = regression.cross_validate_lssvr(x, y, widths=widths, ridges=ridges, folds=_FOLDS).best
-    width = jnp.where(jnp.isnan(best["width"]), typical, best["width"])
-    ridge = jnp.fmax(best["ridge"], floor) if ridge is None else ridge
-    return Gaussian(jnp.full(inputs, width)), ridge, status
+    x, y, filled = training.sample(SAMPLE_ROWS)
+    if kernel is None:
+        width, ridge = best_settings(x, y, filled, trial_widths(x), ridge, budget)
+        return Gaussian(width), ridge, status
+    x, y, fixed = jax.lax.stop_gradient((x, jnp.where(filled, y, jnp.nan), kernel))
+    chosen = regression.fit_lssvr(x, y, kernel=fixed).ridge
+    return kernel, jnp.fmax(chosen, trial_ridges(None, budget, x.dtype)[0]), status

@@ -8,6 +8,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxts._core import storable
 
+UNKNOWN_MODE = -1
+
 
 @storable("softsensor.Row")
 class Row(eqx.Module):
@@ -17,12 +19,14 @@ class Row(eqx.Module):
         time: The rows before it. It may wrap round, so only differences mean anything.
         position: The rows before it in its own sequence.
         doubt: The variance that imputed inputs add to the target.
+        mode: The code of its operating mode, if that was given in training.
     """
 
     x: Float[Array, " inputs"]
     time: Int[Array, ""]
     position: Int[Array, ""]
     doubt: Float[Array, ""]
+    mode: Int[Array, ""]
 
 
 class Estimate(NamedTuple):

@@ -147,7 +147,7 @@ def refactor(nodes: KeyNodes, gram: Square, ridge: Array) -> KeyNodes:
 def solve(nodes: KeyNodes) -> Solution:
     """Eliminate the bias."""
     targets, ones = nodes.whitened
-    count = jnp.sum(nodes.active, dtype=ones.dtype)
+    count = jnp.sum(nodes.values[-1])
     precision = jnp.where(count > 0, jnp.sum(ones**2), 1)
     bias = jnp.sum(ones * targets) / precision
     residual = targets - bias * ones

@@ -13,7 +13,7 @@ Inputs = Float[Array, " inputs"]
 
 # A jump, in training ranges, and the rows for which it must last before it is believed.
 _SUSPECT_JUMP, _SUSPECT_ROWS = 2, 2
-_ABSURD_JUMP, _ABSURD_ROWS = 30, 100
+_ABSURD_JUMP, _ABSURD_ROWS = 10, 50
 _LARGEST_SCORE = 1e4
 _LEVEL_RATE = 1 / 500
 _LONG_LAG = 8
@@ -32,6 +32,7 @@ class InputScreen(eqx.Module):
         sensitivity: The share of the target's variance that rides on it.
         value, variance: Its present estimate.
         last: Its last reading that was believed.
+        raw: Its last reading, believed or not.
         streak: How many suspect readings it has given in a row.
     """
 
@@ -44,6 +45,7 @@ class InputScreen(eqx.Module):
     variance: Inputs
     level: Inputs
     last: Inputs
+    raw: Inputs
     streak: Int[Array, " inputs"]
 
 
@@ -64,6 +66,7 @@ def start_screen(
         variance=zero + 1,
         level=zero,
         last=zero,
+        raw=zero,
         streak=jnp.zeros(len(span), jnp.int32),
     )
 
@@ -75,8 +78,11 @@ def screened(screen: InputScreen, raw: Inputs, first: Bool[Array, ""]) -> InputS
     score = jnp.clip(jnp.where(present, score, 0), -_LARGEST_SCORE, _LARGEST_SCORE)
     jump = jnp.minimum(jnp.abs(score - screen.last), jnp.abs(score))
     suspect = jump > _SUSPECT_JUMP * screen.span
-    streak = jnp.where(suspect, screen.streak + 1, jnp.where(present, 0, screen.streak))
-    needed = jnp.where(jump > _ABSURD_JUMP * screen.span, _ABSURD_ROWS, _SUSPECT_ROWS)
+    absurd = jump > _ABSURD_JUMP * screen.span
+    # An absurd reading that never changes is a sentinel, however long it lasts.
+    news = present & ~(absurd & (score == screen.raw))
+    streak = jnp.where(news, jnp.where(suspect, screen.streak + 1, 0), screen.streak)
+    needed = jnp.where(absurd, _ABSURD_ROWS, _SUSPECT_ROWS)
     believed = present & (~suspect | (streak >= needed.astype(jnp.int32)))
 
     kept = jnp.where(first, 0, screen.persistence)
@@ -87,6 +93,7 @@ def screened(screen: InputScreen, raw: Inputs, first: Bool[Array, ""]) -> InputS
         variance=jnp.where(believed, 0, 1 + kept**2 * (screen.variance - 1)),
         level=screen.level + _LEVEL_RATE * (value - screen.level),
         last=jnp.where(believed, score, screen.last),
+        raw=jnp.where(present, score, screen.raw),
         streak=jnp.where(believed, 0, streak),
     )
 

@@ -75,11 +75,12 @@ class Readings(NamedTuple):
     y: Any
     delay: Any
     label: Any
+    mode: Any
 
 
 def no_pending(learner: Learner, inputs: int, slots: int, dtype: Any) -> Pending:
     zero, start = jnp.zeros((), dtype), jnp.zeros((), jnp.int32)
-    row = Row(jnp.zeros(inputs, dtype), start, start, zero)
+    row = Row(jnp.zeros(inputs, dtype), start, start, zero, start)
     memo = jax.eval_shape(lambda: learner.observe(row)[1].memo)
     record = row, memo, Issued(zero, zero, zero)
     records = jax.tree.map(lambda leaf: jnp.zeros((slots, *leaf.shape), leaf.dtype), record)
@@ -112,7 +113,7 @@ def _live_step(state: tuple[Sensor, Array], readings: Readings) -> tuple[Sensor,
     sensor, _ = state
     screen = screened(sensor.screen, readings.x, first=sensor.position < 0)
     doubt = jnp.sum(screen.sensitivity * screen.variance)
-    row = Row(screen.value, sensor.time, counted(sensor.position), doubt)
+    row = Row(screen.value, sensor.time, counted(sensor.position), doubt, readings.mode)
     learner, estimate = sensor.learner.observe(row)
     issued = issue(sensor.calibration, estimate.mean, estimate.variance, doubt)
 

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
-from tqdm import tqdm
 
 from jaxts._core import (
     NormalPrediction,
@@ -16,16 +15,19 @@ from jaxts._core import (
     as_floats,
     compiled,
     flag,
+    in_transform,
     is_traced,
     narrow,
     non_finite,
     pad_front,
+    progress_bar,
     report,
     void_if_failed,
     worst,
 )
 from jaxts.softsensor._arguments import as_delays, as_labels, as_rows, usable_delays
 from jaxts.softsensor._calibration import MIN_CALIBRATION
+from jaxts.softsensor._learner import UNKNOWN_MODE
 from jaxts.softsensor._loops import as_one_kernel
 from jaxts.softsensor._sensor import Readings, Sensor, learn_late, step
 
@@ -115,7 +117,14 @@ def learner_of(model: Sensor, kind: type[Kind], made_by: str) -> Kind:
     return model.learner
 
 
-def centred_inputs(model: Sensor, x: Values) -> Values:
+def standardised_inputs(model: Sensor, x: Values) -> Array:
+    """`x` in the learner's units, NaN where it is missing and 0 where it is ignored."""
+    screen = model.screen
+    scores = screen.scaling.standardise(jnp.asarray(_centred_inputs(model, x)))
+    return jnp.where(screen.used[None], scores, 0)
+
+
+def _centred_inputs(model: Sensor, x: Values) -> Values:
     """`x` from the sensor's origin. Subtracting first keeps float64 inputs with an offset apart."""
     inputs, dtype = len(model.origin), model.origin.dtype
     if x.shape[1] != inputs:
@@ -130,7 +139,11 @@ def centred_inputs(model: Sensor, x: Values) -> Values:
 def _as_readings(model: Sensor, x: Values, y: Values, labels: Values, delay: Any) -> Readings:
     y = narrow(y, "y", model.origin.dtype)
     delays = None if delay is None else as_delays(delay, y, model.max_delay)
-    return Readings(centred_inputs(model, x), y, delays, labels)
+    return Readings(_centred_inputs(model, x), y, delays, labels, unknown_modes(len(y)))
+
+
+def unknown_modes(rows: int) -> np.ndarray:
+    return np.full(rows, UNKNOWN_MODE, np.int32)
 
 
 def advance(
@@ -138,21 +151,23 @@ def advance(
 ) -> tuple[Sensor, NormalPrediction]:
     """`run` on checked readings, without raising or warning."""
     rows = len(readings.y)
-    # Inside a `jit`, even a constant is traced.
-    if is_traced(model, readings, jax.device_put(np.int32(0))):
+    if in_transform(model, readings):
         narrowed_first = not isinstance(readings.x, np.ndarray)
         return _advance(model, readings, np.int32(rows), narrowed_first=narrowed_first)
     if readings.delay is None:
         readings = readings._replace(delay=np.full(rows, model.delay, np.float32))
     mean, std = np.empty((2, rows), model.origin.dtype)
     status = 0
-    for start in tqdm(range(0, max(rows, 1), _BLOCK_ROWS), unit="block", disable=not progress):
+    bar = progress_bar(rows, "row", progress)
+    for start in range(0, max(rows, 1), _BLOCK_ROWS):
         span = slice(start, min(start + _BLOCK_ROWS, rows))
         count = span.stop - start
         block = Readings(*(pad_front(a[span][::-1], _BLOCK_ROWS, 0)[::-1] for a in readings))
         model, part = _advance(model, block, np.int32(count), narrowed_first=False)
         mean[span], std[span] = np.asarray(part.mean)[:count], np.asarray(part.std)[:count]
         status = max(status, int(part.status))
+        bar.update(count)
+    bar.close()
     return model, NormalPrediction(*jax.device_put((mean, std, np.int32(status))))
 
 

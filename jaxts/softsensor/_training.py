@@ -30,14 +30,15 @@ from jaxts._core import (
     padded_length,
     position_in_sequence,
     spread_rows,
+    without_wild_values,
     worst,
 )
 from jaxts.softsensor._arguments import MAX_DELAY, as_delays, as_rows, usable_delays
 from jaxts.softsensor._calibration import MIN_CALIBRATION, start_calibration
-from jaxts.softsensor._learner import Learner
+from jaxts.softsensor._learner import UNKNOWN_MODE, Learner
 from jaxts.softsensor._screen import start_screen
 from jaxts.softsensor._sensor import SAME_SEQUENCE, Readings, Sensor, no_pending
-from jaxts.softsensor._stream import FEW_ASSAYS, advance
+from jaxts.softsensor._stream import FEW_ASSAYS, advance, unknown_modes
 
 MAX_INPUTS, MAX_BUDGET, MIN_ASSAYS = 512, 1024, 4
 ADVICE = {
@@ -74,6 +75,8 @@ class Training(NamedTuple):
     x: Float[Array, "rows inputs"]
     y: Float[Array, " rows"]
     sequence: Int[Array, " rows"]
+    position: Int[Array, " rows"]
+    mode: Int[Array, " rows"]
     scaling: Scaling
     interval: Float[Array, ""]
     delay: Float[Array, ""]
@@ -117,7 +120,7 @@ def as_data(x: Any, y: Any, delay: Any, max_delay: Any, sequence_id: Any) -> Dat
             assayed = ~np.isnan(y if isinstance(y, np.ndarray) else delays)
             longest = math.ceil(delays.max(initial=0, where=assayed))
         limit = min(padded_length(2 * longest, _USUAL_MAX_DELAY), MAX_DELAY)
-    return Data(Readings(x, y, delays, labels), origin, limit)
+    return Data(Readings(x, y, delays, labels, unknown_modes(len(y))), origin, limit)
 
 
 def prompt_max_delay(delay: Any, max_delay: Any) -> Any:
@@ -133,7 +136,7 @@ def train(
     settings = {name: _as_setting(value, name, dtype) for name, value in settings.items()}
     rows = len(readings.y)
     length = max(rows, 2 * _MOST_TRIMMED) if is_traced(readings) else padded_length(rows)
-    fills = np.nan, np.nan, 1, SAME_SEQUENCE
+    fills = np.nan, np.nan, 1, SAME_SEQUENCE, UNKNOWN_MODE
     padded = Readings(*(pad_front(a, length, f) for a, f in zip(readings, fills, strict=True)))
     model = _start(
         padded,
@@ -174,8 +177,10 @@ def _start(
     dtype, inputs = columns.dtype, len(origin)
     starts = readings.label[1:] != readings.label[:-1]
     sequence = jnp.cumsum(jnp.pad(starts, (1, 0)), dtype=jnp.int32)
-    live = position_in_sequence(jnp.any(jnp.isfinite(readings.x), axis=1), sequence) >= 0
-    tame = _without_wild(jnp.where(live[:, None], columns, jnp.nan))
+    position = position_in_sequence(jnp.any(jnp.isfinite(readings.x), axis=1), sequence)
+    live = position >= 0
+    tame, wild = without_wild_values(jnp.where(live[:, None], columns, jnp.nan))
+    tame = _trimmed(tame)
     both = fit_scaling(tame)
     scores, assayed = both.standardise(tame), ~jnp.isnan(tame[:, -1])
     count = jnp.sum(assayed, dtype=dtype)
@@ -184,6 +189,8 @@ def _start(
         x=scores[:, :-1],
         y=scores[:, -1],
         sequence=sequence,
+        position=position,
+        mode=readings.mode,
         scaling=Scaling(both.offset[:-1], both.scale[:-1]),
         interval=jnp.maximum(jnp.sum(live, dtype=dtype) / jnp.maximum(count, 1), 1),
         delay=jnp.maximum(masked_mean(delays.astype(dtype), assayed), 1),
@@ -203,7 +210,7 @@ def _start(
         origin=jnp.asarray(origin),
         screen=start_screen(training.scaling, training.x, sensitivity),
         target=Scaling(both.offset[-1], both.scale[-1]),
-        calibration=start_calibration(dtype),
+        calibration=start_calibration(jnp.any(jnp.abs(training.y) > 0), dtype),
         pending=no_pending(learner, inputs, max_delay, dtype),
         delay=jnp.max(delays, where=assayed, initial=1),
         time=start,
@@ -211,6 +218,7 @@ def _start(
         label=start + SAME_SEQUENCE,
         status=worst(
             status,
+            wild,
             data_status(columns),
             flag(jnp.stack(bad), Status.BAD_SETTING),
             flag(count < MIN_ASSAYS, Status.TOO_FEW_ROWS),
@@ -224,7 +232,7 @@ def _judged(model: Sensor) -> Sensor:
     return judged(dataclasses.replace(model, status=worst(model.status, few)))
 
 
-def _without_wild(columns: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
+def _trimmed(columns: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
     """NaN for values far outside the range of the central 98%, which would ruin the scaling."""
     values = jax.lax.stop_gradient(columns).T
     finite = jnp.isfinite(values)

@@ -1,0 +1,361 @@
+"""Recursive identification of a static map followed by linear dynamics."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxts._core import (
+    Status,
+    as_count,
+    as_matrix,
+    choose,
+    compiled,
+    flag,
+    report,
+    spread_rows,
+    storable,
+    windows_ending_at,
+    worst,
+)
+from jaxts.kernels import Gaussian
+from jaxts.softsensor._calibration import averaging_rate, counted
+from jaxts.softsensor._hammerstein_model import (
+    Blocks,
+    CentredKernel,
+    by_lag,
+    centred_kernel,
+    column_of,
+    eliminate,
+    gram_of,
+    one_step,
+    separate,
+)
+from jaxts.softsensor._kernel_settings import as_kernel, given_settings, trial_ridges, trial_widths
+from jaxts.softsensor._learner import Estimate, Learner, Row
+from jaxts.softsensor._loops import when
+from jaxts.softsensor._nodes import (
+    KeyNodes,
+    Node,
+    Scalar,
+    cholesky,
+    no_nodes,
+    project,
+    refactor,
+    replace,
+)
+from jaxts.softsensor._sensor import Sensor
+from jaxts.softsensor._stream import learner_of, standardised_inputs
+from jaxts.softsensor._training import ADVICE, MAX_BUDGET, Built, Training, as_data, train
+
+MAX_ORDER = 32
+
+_REFERENCES, _SAMPLE_ROWS = 64, 128
+_NOISE_ROWS, _ALARM_RATE, _ALARM_LEVEL, _LARGEST_SQUARE = 100.0, 0.1, 9.0, 25.0
+# The latest nodes are the ones that raised the alarm, so they belong to the new plant.
+_KEPT_AT_RESTART = 5
+# Keeps an unstable estimate of the dynamics finite through a long gap.
+_LARGEST_SCORE = 1e4
+
+
+@storable("softsensor.Past")
+class Past(eqx.Module):
+    """The latest inputs and outputs, newest first. A missing output is replaced by its estimate.
+
+    Attributes:
+        covariance: That of the errors in `y`.
+        u_run, y_run: For how many rows in a row each has been measured.
+    """
+
+    u: Float[Array, "lags inputs+1"]
+    y: Float[Array, " output_lags"]
+    covariance: Float[Array, "output_lags output_lags"]
+    u_run: Int[Array, ""]
+    y_run: Int[Array, ""]
+
+
+@storable("softsensor.Hammerstein")
+class Hammerstein(Learner):
+    """The state of `fit_hammerstein`.
+
+    Attributes:
+        noise: The usual squared one-step error.
+        alarm: The recent squared error, as a multiple of `noise`.
+        age: The samples offered since the last restart.
+        admitted: The nodes taken in since the last factorisation.
+        restarts: How often the model has been re-initialised.
+    """
+
+    kernel: CentredKernel
+    ridge: Scalar
+    threshold: Scalar
+    nodes: KeyNodes
+    past: Past
+    noise: Scalar
+    alarm: Scalar
+    age: Int[Array, ""]
+    admitted: Int[Array, ""]
+    restarts: Int[Array, ""]
+
+    @property
+    def lags(self) -> int:
+        return len(self.past.u)
+
+    def observe(self, row: Row) -> tuple[Self, Estimate]:
+        past = choose(
+            row.position == 0, _no_past(self.kernel, self.lags, len(self.past.y)), self.past
+        )
+        u = jnp.concatenate([self.kernel.located(row.x[None]), past.u[:-1]])
+        column, own = column_of(u.ravel(), self.nodes.points, self.lags)
+        fit, regressors = eliminate(self.nodes), jnp.append(past.y, jnp.ones_like(past.y[:1]))
+        mean, variance = one_step(fit, project(self.nodes, column), own, regressors, self.ridge)
+        mean = jnp.clip(mean, -_LARGEST_SCORE, _LARGEST_SCORE)
+
+        order = len(past.y)
+        companion = jnp.vstack([fit.coefficients[None, :-1], jnp.eye(order, dtype=u.dtype)])[:-1]
+        covariance = companion @ past.covariance @ companion.T
+        variance = jnp.minimum(
+            variance + jnp.maximum(jnp.sum(covariance[:1, :1]), 0), _LARGEST_SCORE
+        )
+        covariance = covariance.at[:1, :1].set(variance + row.doubt)
+        u_run = jnp.where(row.doubt > 0, 0, counted(past.u_run))
+        after = Past(
+            u=u,
+            y=jnp.append(mean, past.y)[:-1],
+            covariance=jnp.clip(covariance, -_LARGEST_SCORE, _LARGEST_SCORE),
+            u_run=u_run,
+            y_run=jnp.zeros_like(past.y_run),
+        )
+        memo = mean, regressors, past.y_run
+        return dataclasses.replace(self, past=after), Estimate(mean, variance, memo)
+
+    def learn(self, row: Row, memo: Any, y: Scalar) -> Self:
+        (mean, regressors, y_run), past = memo, self.past
+        # The output also corrects the estimates that stand in for missing ones.
+        gain = past.covariance[:, :1] / (past.covariance[:1, :1] + 1e-30)
+        known = dataclasses.replace(
+            past,
+            y=(past.y + jnp.sum(gain, axis=1) * (y - mean)).at[:1].set(y),
+            covariance=past.covariance - gain @ past.covariance[:1],
+            y_run=counted(y_run),
+        )
+        model = dataclasses.replace(self, past=known)
+        complete = (past.u_run >= self.lags) & (y_run >= len(past.y))
+        node = Node(past.u.ravel(), jnp.append(y, regressors), jnp.zeros_like(y), row.time)
+        return when(complete, _offered, model, node, (y - mean) ** 2)
+
+    def maintained(self) -> Self:
+        due = (self.alarm > _ALARM_LEVEL) | (self.admitted >= len(self.nodes.active))
+        return when(due, _refactored, self)
+
+
+class LinearPart(NamedTuple):
+    """The coefficients of y(t - 1), y(t - 2), … and those of f(u(t)), f(u(t - 1)), …."""
+
+    a: Float[Array, " output_lags"]
+    b: Float[Array, " input_lags+1"]
+
+
+def fit_hammerstein(
+    x: Any,
+    y: Any,
+    *,
+    output_lags: int,
+    input_lags: int,
+    width: Any = None,
+    ridge: Any = None,
+    budget: int = 200,
+    threshold: Any = 0.0,
+    sequence_id: Any = None,
+) -> Sensor:
+    """Identify y(t) = a₁ y(t - 1) + … + b₀ f(x(t)) + b₁ f(x(t - 1)) + … + noise, recursively.
+
+    `run` gives one-step estimates and goes on learning; `linear_part` and `static_map` read the
+    two blocks at any time. If the squared error stays above 9 times its usual level, the plant
+    has changed, and the model restarts from its latest nodes. Each output must arrive with its
+    row. A gap is bridged by the model's own estimates, and only rows whose lags were all measured
+    are learned. A row costs O(budget²).
+
+    Args:
+        x: The plant's input, (rows,) or (rows, inputs).
+        y: Its output; NaN where it is missing.
+        output_lags: The number of coefficients a.
+        input_lags: The last lag of b, which has one more coefficient than this.
+        width: The width of the Gaussian kernel for f. This and `ridge` default to the values of
+            greatest restricted likelihood on the training rows.
+        ridge: The penalty.
+        budget: The number of key nodes. The oldest makes room.
+        threshold: Once the budget is full, admit only the rows that are missed by this many times
+            the usual error. 2 admits about one in twenty.
+        sequence_id: A label per row, if the rows are several experiments end to end.
+    """
+    data = as_data(x, y, 1, 1, sequence_id)
+    order = as_count(output_lags, "output_lags", 1, MAX_ORDER)
+    options = {
+        "order": order,
+        "lags": as_count(input_lags, "input_lags", 0, MAX_ORDER) + 1,
+        "budget": as_count(budget, "budget", order + 8, MAX_BUDGET),
+    }
+    settings = {"kernel": as_kernel(width, None, data), "ridge": ridge, "threshold": threshold}
+    need = f"It needs {order + 3} rows whose output, input and lags were all measured."
+    return report(train(data, _build, settings, **options), **ADVICE | {"TOO_FEW_ROWS": need})
+
+
+def linear_part(model: Sensor) -> LinearPart:
+    """The dynamics that `fit_hammerstein` has found, as `a` and `b`.
+
+    Only the products of b and f are determined, so b₀ is 1. If b₀ is under a tenth of |b|, as
+    with dead time, b has unit length instead, and its largest entry is positive.
+    """
+    return LinearPart(*_blocks(learner_of(model, Hammerstein, "fit_hammerstein"), model.target)[:2])
+
+
+def static_map(model: Sensor, x: Any) -> Float[Array, " rows"]:
+    """The f of `fit_hammerstein` at each row of `x`, on the scale that `linear_part` fixes.
+
+    If b sums to 0, no offset in f can reach the output, and f is given a mean of 0.
+    """
+    learner = learner_of(model, Hammerstein, "fit_hammerstein")
+    return _static_map(learner, model.target, standardised_inputs(model, as_matrix(x, "x")))
+
+
+@compiled
+def _blocks(learner: Hammerstein, target: Any) -> Blocks:
+    return separate(learner.nodes, learner.lags, target.offset / target.scale)
+
+
+@compiled
+def _static_map(learner: Hammerstein, target: Any, x: Float[Array, "rows inputs"]) -> Array:
+    blocks, lags = _blocks(learner, target), learner.lags
+
+    def at(u: Array) -> Array:
+        point = jnp.tile(learner.kernel.located(u[None])[0], lags)
+        return jnp.sum(blocks.weights * by_lag(point, learner.nodes.points, lags))
+
+    return target.scale * (blocks.offset + jax.lax.map(at, x))
+
+
+def _offered(model: Hammerstein, node: Node, square: Scalar) -> Hammerstein:
+    nodes = model.nodes
+    full, ratio = jnp.all(nodes.active), square / (model.noise + 1e-10)
+    # A model that has only begun to learn has no usual error to compare with.
+    settled = model.age >= min(len(nodes.active), 10 * len(node.values))
+    capped = jnp.minimum(square, jnp.where(settled, _ALARM_LEVEL * (model.noise + 1e-10), jnp.inf))
+    alarm = model.alarm + _ALARM_RATE * (jnp.minimum(ratio, _LARGEST_SQUARE) - model.alarm)
+    model = dataclasses.replace(
+        model,
+        noise=model.noise
+        + averaging_rate(model.age, _NOISE_ROWS, square.dtype) * (capped - model.noise),
+        alarm=jnp.where(settled, alarm, 1),
+        age=counted(model.age),
+    )
+    return when(~full | (ratio >= model.threshold**2), _admitted, model, node)
+
+
+def _admitted(model: Hammerstein, node: Node) -> Hammerstein:
+    nodes = model.nodes
+    slot = jnp.argmax(jnp.where(nodes.active, node.born - nodes.born, 2**31 - 1))
+    nodes = replace(
+        nodes, slot, node, *column_of(node.point, nodes.points, model.lags), model.ridge
+    )
+    return dataclasses.replace(model, nodes=nodes, admitted=model.admitted + 1)
+
+
+def _refactored(model: Hammerstein) -> Hammerstein:
+    """The model free of rounding errors, and of all but its latest nodes if the alarm has gone."""
+    nodes, restart = model.nodes, model.alarm > _ALARM_LEVEL
+    since = jnp.where(nodes.active, nodes.born - nodes.born[jnp.argmax(nodes.active)], -(2**31))
+    latest, _ = jax.lax.top_k(since, _KEPT_AT_RESTART)
+    active = nodes.active & (~restart | (since >= latest[-1]))
+    nodes = dataclasses.replace(
+        nodes, active=active, values=jnp.where(active[None], nodes.values, 0)
+    )
+    return dataclasses.replace(
+        model,
+        nodes=refactor(nodes, gram_of(nodes.points, model.lags), model.ridge),
+        alarm=jnp.where(restart, 1, model.alarm),
+        age=jnp.where(restart, 0, model.age),
+        admitted=jnp.zeros_like(model.admitted),
+        restarts=counted(model.restarts, restart),
+    )
+
+
+def _no_past(kernel: CentredKernel, lags: int, order: int) -> Past:
+    dtype, start = kernel.width.dtype, jnp.zeros((), jnp.int32)
+    u = kernel.located(jnp.zeros((lags, len(kernel.width)), dtype))
+    return Past(u, jnp.zeros(order, dtype), jnp.eye(order, dtype=dtype), start, start)
+
+
+def _build(
+    training: Training,
+    kernel: Gaussian | None,
+    ridge: Scalar | None,
+    threshold: Scalar,
+    order: int,
+    lags: int,
+    budget: int,
+) -> Built:
+    dtype, inputs = training.x.dtype, training.x.shape[1]
+    kernel, status = given_settings(training, kernel, ridge, budget)
+    references, _, filled = training.sample(_REFERENCES)
+    complete = _complete_rows(training, order, lags)
+    if kernel is None or ridge is None:
+        widths = trial_widths(references) if kernel is None else jnp.asarray(kernel.width)[None]
+        ridges = trial_ridges(ridge, budget, dtype)
+        deviances = _deviances(
+            *jax.lax.stop_gradient((training, widths, ridges)), complete, order, lags
+        )
+        best = jnp.unravel_index(
+            jnp.argmin(jnp.nan_to_num(deviances, nan=jnp.inf)), deviances.shape
+        )
+        kernel, ridge = Gaussian(widths[best[0]]), ridges[best[1]]
+    centred = centred_kernel(jnp.asarray(kernel.width), references, filled)
+    one, start = jnp.ones((), dtype), jnp.zeros((), jnp.int32)
+    nodes = no_nodes(budget, lags * (inputs + 1), dtype, columns=order + 2)
+    past = _no_past(centred, lags, order)
+    model = Hammerstein(centred, ridge, threshold, nodes, past, one, one, start, start, start)
+    return Built(model, worst(status, flag(jnp.sum(complete) < order + 3, Status.TOO_FEW_ROWS)))
+
+
+def _complete_rows(training: Training, order: int, lags: int) -> Bool[Array, " rows"]:
+    rows = jnp.arange(len(training.y), dtype=jnp.int32)
+
+    def run_of(known: Array) -> Array:
+        return jnp.minimum(rows - jax.lax.cummax(jnp.where(known, -1, rows)), training.position + 1)
+
+    missing = jnp.isnan(training.x)
+    measured = jnp.all(~missing | jnp.all(missing, axis=0, keepdims=True), axis=1)
+    return (run_of(measured) >= lags) & (run_of(~jnp.isnan(training.y)) > order)
+
+
+def _deviances(
+    training: Training, widths: Array, ridges: Array, complete: Array, order: int, lags: int
+) -> Float[Array, "widths ridges"]:
+    """-2 log restricted likelihood, up to a constant, of a sample of the complete rows."""
+    rows, filled = spread_rows(complete, _SAMPLE_ROWS)
+    u, y = (
+        jnp.nan_to_num(windows_ending_at(series, training.sequence, rows, length)[:, ::-1])
+        for series, length in ((training.x, lags), (training.y, order + 1))
+    )
+    values = jnp.where(filled[None], jnp.vstack([y.T, jnp.ones_like(y.T[:1])]), 0)
+    nodes = dataclasses.replace(no_nodes(len(rows), 0, y.dtype), values=values, active=filled)
+    freedom = jnp.sum(filled, dtype=y.dtype) - len(values) + 1
+
+    def at_width(width: Array) -> Array:
+        points = jax.vmap(centred_kernel(width, u[:, 0], filled).located)(u)
+        gram = gram_of(points.reshape(len(rows), -1), lags)
+
+        def at_ridge(ridge: Array) -> Array:
+            lower = cholesky(nodes, gram, ridge)
+            whitened = solve_triangular(lower, values.T, lower=True).T
+            fit = eliminate(dataclasses.replace(nodes, whitened=whitened))
+            pivots = jnp.concatenate([jnp.diag(lower), jnp.abs(jnp.diag(fit.upper))])
+            return freedom * jnp.log(fit.amplitude + 1e-12) + 2 * jnp.sum(jnp.log(pivots))
+
+        return jax.lax.map(at_ridge, ridges)
+
+    return jax.lax.map(at_width, widths)

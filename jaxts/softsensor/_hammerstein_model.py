@@ -1,0 +1,133 @@
+"""The algebra of a Hammerstein model on key nodes (after Goethals et al., 2005).
+
+y(t) = Σ aᵢ y(t - i) + Σ gⱼ(u(t - j)) + d, with each gⱼ free but summing to 0 over fixed reference
+inputs. A node holds its own lags, so any node can come or go. Updating W is the first of the two
+sub-inverses, and eliminating a and d from it is the second.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float
+
+from jaxts._core import masked_mean, storable
+from jaxts.softsensor._nodes import Column, KeyNodes, Scalar, Square
+
+# Below these shares of |b|, b₀ cannot set the scale and Σ b cannot set the offset.
+_LEAST_LEAD, _LEAST_GAIN = 0.1, 0.02
+
+
+@storable("softsensor.CentredKernel")
+class CentredKernel(eqx.Module):
+    """A Gaussian kernel for functions that sum to 0 over the `references` that are `filled`.
+
+    Attributes:
+        total: The kernel summed over all pairs of those.
+    """
+
+    width: Float[Array, " inputs"]
+    references: Float[Array, "references inputs"]
+    filled: Bool[Array, " references"]
+    total: Scalar
+
+    def located(self, u: Float[Array, "rows inputs"]) -> Float[Array, "rows inputs+1"]:
+        """Each row in widths, followed by the term that centres its kernel."""
+        sums = _summed(u / self.width[None], self.references / self.width[None], self.filled)
+        return jnp.column_stack([u / self.width[None], sums * jax.lax.rsqrt(self.total)])
+
+
+def centred_kernel(width: Array, references: Array, filled: Array) -> CentredKernel:
+    scaled = references / width[None]
+    total = jnp.sum(_summed(scaled, scaled, filled), where=filled)
+    return CentredKernel(width, references, filled, jnp.maximum(total, 1))
+
+
+def by_lag(
+    point: Float[Array, " coordinates"], points: Float[Array, "nodes coordinates"], lags: int
+) -> Float[Array, "nodes lags"]:
+    """The centred kernel at each lag. A point is the located inputs of all lags, end to end."""
+    one, many = point.reshape(1, lags, -1), points.reshape(len(points), lags, -1)
+    plain = jnp.exp(-jnp.sum((many - one)[..., :-1] ** 2, axis=-1) / 2)
+    return plain - many[..., -1] * one[..., -1]
+
+
+def column_of(point: Array, points: Array, lags: int) -> tuple[Column, Scalar]:
+    """The kernel between a point and each node, and between the point and itself."""
+    return jnp.sum(by_lag(point, points, lags), axis=1), jnp.sum(by_lag(point, point[None], lags))
+
+
+def gram_of(points: Float[Array, "nodes coordinates"], lags: int) -> Square:
+    return jax.lax.map(lambda point: column_of(point, points, lags)[0], points)
+
+
+class Eliminated(NamedTuple):
+    """`coefficients` are a and then d, and `basis @ upper` is their whitened regressors."""
+
+    coefficients: Float[Array, " regressors"]
+    residual: Column
+    basis: Float[Array, "nodes regressors"]
+    upper: Float[Array, "regressors regressors"]
+    amplitude: Scalar
+    determined: Bool[Array, ""]
+
+
+def eliminate(nodes: KeyNodes) -> Eliminated:
+    """Generalised least squares by QR, since the lags of a resonant output are nearly collinear."""
+    targets, regressors = nodes.whitened[0], nodes.whitened[1:].T
+    count, size = jnp.sum(nodes.active, dtype=targets.dtype), regressors.shape[1]
+    determined = count > size + 1
+    # A penalty of the size of rounding gives the rank; while nodes are few, a firm one tames a.
+    penalty = jnp.where(determined, jnp.sqrt(jnp.finfo(targets.dtype).eps), 1).astype(targets.dtype)
+    basis, upper = jnp.linalg.qr(
+        jnp.vstack([regressors, penalty * jnp.eye(size, dtype=targets.dtype)])
+    )
+    basis = basis[:-size]
+    explained = targets @ basis
+    residual = targets - basis @ explained
+    amplitude = jnp.sum(residual**2) / jnp.maximum(count - size, 1)
+    coefficients = solve_triangular(upper, explained)
+    return Eliminated(coefficients, residual, basis, upper, amplitude, determined)
+
+
+def one_step(
+    fit: Eliminated, projection: Column, own: Scalar, regressors: Array, ridge: Scalar
+) -> tuple[Scalar, Scalar]:
+    """The mean and variance of the next output, given its whitened column and its regressors."""
+    lever = solve_triangular(fit.upper, regressors, trans="T") - projection @ fit.basis
+    spread = jnp.maximum(own - jnp.sum(projection**2), 0) + jnp.sum(lever**2) + ridge
+    mean = fit.coefficients @ regressors + projection @ fit.residual
+    return mean, jnp.where(fit.determined, fit.amplitude * spread, 1)
+
+
+class Blocks(NamedTuple):
+    """a, b, and f(u) = offset + Σ weights[node, lag] kernel(u, the node's input at that lag)."""
+
+    a: Float[Array, " output_lags"]
+    b: Float[Array, " lags"]
+    weights: Float[Array, "nodes lags"]
+    offset: Scalar
+
+
+def separate(nodes: KeyNodes, lags: int, level: Scalar) -> Blocks:
+    """The best bⱼ f for the gⱼ at the nodes' inputs, for an output measured from `-level`."""
+    fit = eliminate(nodes)
+    alpha, a = fit.residual @ nodes.root, fit.coefficients[:-1]
+    inputs = nodes.points.reshape(len(alpha), lags, -1)[:, 0]
+    g = jax.lax.map(lambda u: alpha @ by_lag(jnp.tile(u, lags), nodes.points, lags), inputs)
+    means = masked_mean(g, nodes.active[:, None])
+    g = jnp.where(nodes.active[:, None], g - means[None], 0)
+    unit = jnp.linalg.eigh(g.T @ g)[1][:, -1]
+    largest = unit[jnp.argmax(jnp.abs(unit))]
+    scale = jnp.where(jnp.abs(unit[0]) > _LEAST_LEAD, unit[0], jnp.sign(largest))
+    constant = fit.coefficients[-1] + jnp.sum(means) + level * (1 - jnp.sum(a))
+    has_gain = jnp.abs(jnp.sum(unit)) > _LEAST_GAIN
+    offset = jnp.where(has_gain, constant / jnp.where(has_gain, jnp.sum(unit), 1), 0) - unit @ means
+    return Blocks(a, unit / scale, scale * alpha[:, None] * unit[None], scale * offset)
+
+
+def _summed(u: Array, references: Array, filled: Array) -> Float[Array, " rows"]:
+    kernel = jnp.exp(-jnp.sum((u[:, None] - references[None]) ** 2, axis=-1) / 2)
+    return jnp.sum(kernel, axis=1, where=filled[None])
