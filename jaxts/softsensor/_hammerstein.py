@@ -55,9 +55,9 @@ from jaxts.softsensor._training import ADVICE, MAX_BUDGET, Built, Training, as_d
 MAX_ORDER = 32
 
 _REFERENCES, _SAMPLE_ROWS = 64, 128
-_NOISE_ROWS, _ALARM_RATE, _ALARM_LEVEL, _LARGEST_SQUARE = 100.0, 0.1, 9.0, 25.0
+_NOISE_ROWS, _ALARM_RATE, _ALARM_LEVEL, _LARGEST_SQUARE = 100.0, 0.05, 9.0, 25.0
 # The latest nodes are the ones that raised the alarm, so they belong to the new plant.
-_KEPT_AT_RESTART = 5
+_KEPT_AT_RESTART = 8
 # Keeps an unstable estimate of the dynamics finite through a long gap.
 _LARGEST_SCORE = 1e4
 
@@ -83,8 +83,8 @@ class Hammerstein(Learner):
     """The state of `fit_hammerstein`.
 
     Attributes:
-        noise: The usual squared one-step error.
-        alarm: The recent squared error, as a multiple of `noise`.
+        usual: The usual squared one-step error over its spread, which is large at a rare input.
+        alarm: The recent value of that ratio, as a multiple of `usual`.
         age: The samples offered since the last restart.
         admitted: The nodes taken in since the last factorisation.
         restarts: How often the model has been re-initialised.
@@ -95,7 +95,7 @@ class Hammerstein(Learner):
     threshold: Scalar
     nodes: KeyNodes
     past: Past
-    noise: Scalar
+    usual: Scalar
     alarm: Scalar
     age: Int[Array, ""]
     admitted: Int[Array, ""]
@@ -112,8 +112,9 @@ class Hammerstein(Learner):
         u = jnp.concatenate([self.kernel.located(row.x[None]), past.u[:-1]])
         column, own = column_of(u.ravel(), self.nodes.points, self.lags)
         fit, regressors = eliminate(self.nodes), jnp.append(past.y, jnp.ones_like(past.y[:1]))
-        mean, variance = one_step(fit, project(self.nodes, column), own, regressors, self.ridge)
+        mean, spread = one_step(fit, project(self.nodes, column), own, regressors, self.ridge)
         mean = jnp.clip(mean, -_LARGEST_SCORE, _LARGEST_SCORE)
+        variance = jnp.where(fit.determined, fit.amplitude * spread, 1)
 
         order = len(past.y)
         companion = jnp.vstack([fit.coefficients[None, :-1], jnp.eye(order, dtype=u.dtype)])[:-1]
@@ -130,11 +131,11 @@ class Hammerstein(Learner):
             u_run=u_run,
             y_run=jnp.zeros_like(past.y_run),
         )
-        memo = mean, regressors, past.y_run
+        memo = mean, spread, regressors, past.y_run
         return dataclasses.replace(self, past=after), Estimate(mean, variance, memo)
 
     def learn(self, row: Row, memo: Any, y: Scalar) -> Self:
-        (mean, regressors, y_run), past = memo, self.past
+        (mean, spread, regressors, y_run), past = memo, self.past
         # The output also corrects the estimates that stand in for missing ones.
         gain = past.covariance[:, :1] / (past.covariance[:1, :1] + 1e-30)
         known = dataclasses.replace(
@@ -146,7 +147,7 @@ class Hammerstein(Learner):
         model = dataclasses.replace(self, past=known)
         complete = (past.u_run >= self.lags) & (y_run >= len(past.y))
         node = Node(past.u.ravel(), jnp.append(y, regressors), jnp.zeros_like(y), row.time)
-        return when(complete, _offered, model, node, (y - mean) ** 2)
+        return when(complete, _offered, model, node, (y - mean) ** 2, spread)
 
     def maintained(self) -> Self:
         due = (self.alarm > _ALARM_LEVEL) | (self.admitted >= len(self.nodes.active))
@@ -189,8 +190,8 @@ def fit_hammerstein(
             greatest restricted likelihood on the training rows.
         ridge: The penalty.
         budget: The number of key nodes. The oldest makes room.
-        threshold: Once the budget is full, admit only the rows that are missed by this many times
-            the usual error. 2 admits about one in twenty.
+        threshold: Once the budget is full, admit only the rows that are missed by this many standard
+            deviations of the noise. 0 gives a sliding window.
         sequence_id: A label per row, if the rows are several experiments end to end.
     """
     data = as_data(x, y, 1, 1, sequence_id)
@@ -239,21 +240,21 @@ def _static_map(learner: Hammerstein, target: Any, x: Float[Array, "rows inputs"
     return target.scale * (blocks.offset + jax.lax.map(at, x))
 
 
-def _offered(model: Hammerstein, node: Node, square: Scalar) -> Hammerstein:
-    nodes = model.nodes
-    full, ratio = jnp.all(nodes.active), square / (model.noise + 1e-10)
+def _offered(model: Hammerstein, node: Node, square: Scalar, spread: Scalar) -> Hammerstein:
+    nodes, usual = model.nodes, model.usual + 1e-10
+    is_key = ~jnp.all(nodes.active) | (square >= model.threshold**2 * usual * model.ridge)
+    ratio = square / (spread * usual)
+    alarm = model.alarm + _ALARM_RATE * (jnp.minimum(ratio, _LARGEST_SQUARE) - model.alarm)
     # A model that has only begun to learn has no usual error to compare with.
     settled = model.age >= min(len(nodes.active), 10 * len(node.values))
-    capped = jnp.minimum(square, jnp.where(settled, _ALARM_LEVEL * (model.noise + 1e-10), jnp.inf))
-    alarm = model.alarm + _ALARM_RATE * (jnp.minimum(ratio, _LARGEST_SQUARE) - model.alarm)
+    ratio = jnp.where(settled, jnp.minimum(ratio, _ALARM_LEVEL), ratio)
     model = dataclasses.replace(
         model,
-        noise=model.noise
-        + averaging_rate(model.age, _NOISE_ROWS, square.dtype) * (capped - model.noise),
+        usual=usual * (1 + averaging_rate(model.age, _NOISE_ROWS, usual.dtype) * (ratio - 1)),
         alarm=jnp.where(settled, alarm, 1),
         age=counted(model.age),
     )
-    return when(~full | (ratio >= model.threshold**2), _admitted, model, node)
+    return when(is_key, _admitted, model, node)
 
 
 def _admitted(model: Hammerstein, node: Node) -> Hammerstein:
@@ -300,12 +301,12 @@ def _build(
     budget: int,
 ) -> Built:
     dtype, inputs = training.x.dtype, training.x.shape[1]
-    kernel, status = given_settings(training, kernel, ridge, budget)
+    kernel, ridge, status = given_settings(training, kernel, ridge, budget * lags)
     references, _, filled = training.sample(_REFERENCES)
     complete = _complete_rows(training, order, lags)
     if kernel is None or ridge is None:
         widths = trial_widths(references) if kernel is None else jnp.asarray(kernel.width)[None]
-        ridges = trial_ridges(ridge, budget, dtype)
+        ridges = trial_ridges(ridge, budget * lags, dtype)
         deviances = _deviances(
             *jax.lax.stop_gradient((training, widths, ridges)), complete, order, lags
         )

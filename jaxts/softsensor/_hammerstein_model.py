@@ -95,11 +95,10 @@ def eliminate(nodes: KeyNodes) -> Eliminated:
 def one_step(
     fit: Eliminated, projection: Column, own: Scalar, regressors: Array, ridge: Scalar
 ) -> tuple[Scalar, Scalar]:
-    """The mean and variance of the next output, given its whitened column and its regressors."""
+    """The mean of the next output, and its variance as a multiple of the amplitude."""
     lever = solve_triangular(fit.upper, regressors, trans="T") - projection @ fit.basis
     spread = jnp.maximum(own - jnp.sum(projection**2), 0) + jnp.sum(lever**2) + ridge
-    mean = fit.coefficients @ regressors + projection @ fit.residual
-    return mean, jnp.where(fit.determined, fit.amplitude * spread, 1)
+    return fit.coefficients @ regressors + projection @ fit.residual, spread
 
 
 class Blocks(NamedTuple):

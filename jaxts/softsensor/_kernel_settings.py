@@ -18,7 +18,7 @@ SAMPLE_ROWS = 200
 
 # Multiples of the width at which a typical pair of rows has k = 1/e.
 _WIDTH_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
-_RIDGES = np.geomspace(2e-4, 2, 9)
+_RIDGES = np.geomspace(1.2e-3, 1.2, 7)
 _FOLDS = 4
 _WIDEST = 1e15
 
@@ -34,23 +34,27 @@ def as_kernel(width: Any, kernel: Any, data: Data) -> Kernel | None:
 
 
 def least_ridge(budget: int, dtype: Any) -> float:
-    """Below this ridge, rounding can change an estimate by more than about 1%."""
-    return 4 * float(jnp.finfo(dtype).eps) * budget
+    """Below this ridge, rounding can change an estimate by more than about 1%.
+
+    Over its stay a node meets `budget` roundings, each magnified by 1 / sqrt(ridge).
+    """
+    return 0.6 * (float(jnp.finfo(dtype).eps) * budget) ** (2 / 3)
 
 
 def given_settings(
     training: Training, kernel: Given, ridge: Array | None, budget: int
-) -> tuple[Given, Int[Array, ""]]:
-    """The user's kernel for standardised inputs, with a width for each, and the settings' status."""
+) -> tuple[Given, Array | None, Int[Array, ""]]:
+    """The user's kernel for standardised inputs, their ridge if it is safe, and a status."""
     status = worst(Status.OK, *map(setting_status, jax.tree.leaves(kernel)))
     if ridge is not None:
-        too_small = ridge < least_ridge(budget, ridge.dtype)
-        status = worst(status, flag(too_small, Status.RIDGE_TOO_SMALL))
+        least = least_ridge(budget, ridge.dtype)
+        status = worst(status, flag(ridge < least, Status.RIDGE_TOO_SMALL))
+        ridge = jnp.maximum(ridge, least)
 
     def standardised(width: Array) -> Array:
         return jnp.where(width > 0, jnp.minimum(width / training.scaling.scale, _WIDEST), 1)
 
-    return jax.tree.map(standardised, kernel), status
+    return jax.tree.map(standardised, kernel), ridge, status
 
 
 def trial_widths(x: Float[Array, "rows inputs"]) -> Float[Array, "trials inputs"]:
@@ -64,7 +68,7 @@ def trial_ridges(ridge: Array | None, budget: int, dtype: Any) -> Float[Array, "
     """Ridges to try, the same in any precision: the given one, or those that float32 can bear."""
     if ridge is not None:
         return ridge[None]
-    return jnp.asarray(_RIDGES[least_ridge(budget, np.float32) * 2 <= _RIDGES], dtype)
+    return jnp.asarray(np.maximum(_RIDGES, 2 * least_ridge(budget, np.float32)), dtype)
 
 
 def best_settings(
@@ -91,7 +95,7 @@ def kernel_and_ridge(
     training: Training, kernel: Kernel | None, ridge: Array | None, budget: int
 ) -> tuple[Kernel, Float[Array, ""], Int[Array, ""]]:
     """The kernel for standardised inputs, the ridge, and their status."""
-    kernel, status = given_settings(training, kernel, ridge, budget)
+    kernel, ridge, status = given_settings(training, kernel, ridge, budget)
     if kernel is not None and ridge is not None:
         return kernel, ridge, status
     x, y, filled = training.sample(SAMPLE_ROWS)

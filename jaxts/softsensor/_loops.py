@@ -8,9 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 State = TypeVar("State")
+
+_TRIED_RELEASES = ((0, 9), (0, 11))
 
 
 def repeat(
@@ -52,22 +55,43 @@ def as_one_kernel(function: Callable[..., tuple[State, Array]], *given: Any) -> 
 
     XLA does that to small loops. In a larger one it schedules each operation apart, which takes
     longer than most of them do. `function` must not factorise, sort or scatter, nor close over a
-    traced value. Batches, derivatives and untried releases of JAX take the usual route.
+    traced value. Derivatives and untried releases of JAX take the usual route.
     """
-    if jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 12):
+    if jax.default_backend() != "cpu" or jax.__version_info__[:2] not in _TRIED_RELEASES:
         return function(*given)
 
     @custom_vmap
     def fused(*given: Any) -> tuple[State, Array]:
-        state, output = jax.jit(function)(*given)
+        # XLA aborts if such a kernel has an unused argument, so each type goes in as one buffer.
+        leaves, structure = jax.tree.flatten(given)
+        types = [leaf.dtype.name for leaf in leaves]
+        packed = {
+            name: ravel_pytree(
+                [leaf if own == name else None for leaf, own in zip(leaves, types, strict=True)]
+            )
+            for name in set(types)
+        }
+
+        def on_buffers(buffers: dict[str, Array]) -> tuple[State, Array]:
+            parts = {name: packed[name][1](buffer) for name, buffer in buffers.items()}
+            return function(*structure.unflatten(parts[name][i] for i, name in enumerate(types)))
+
+        state, output = jax.jit(on_buffers)({name: packed[name][0] for name in packed})
         # The mark lands on the call that made `output`.
         return state, set_xla_metadata(output, xla_cpu_small_call="true", inlineable="false")
 
     @fused.def_vmap
     def batched(size: int, is_batched: list[Any], *given: Any) -> tuple[Any, Any]:
-        axes = jax.tree.map(lambda mapped: 0 if mapped else None, tuple(is_batched))
+        # Members in turn keep the state in the cache, which beats vectors across them.
+        leaves, structure = jax.tree.flatten(given)
+        mapped = jax.tree.leaves(is_batched)
+
+        def member(index: Array) -> tuple[State, Array]:
+            own = (leaf[index] if m else leaf for leaf, m in zip(leaves, mapped, strict=True))
+            return fused(*structure.unflatten(own))
+
         with jax.default_matmul_precision("highest"):
-            result = jax.vmap(function, axes, axis_size=size)(*given)
+            result = jax.lax.map(member, jnp.arange(size, dtype=jnp.int32))
         return result, jax.tree.map(lambda _: True, result)
 
     @jax.custom_jvp

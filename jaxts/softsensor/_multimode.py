@@ -240,7 +240,7 @@ def _build(
     labels: tuple[Any, ...],
 ) -> Built:
     dtype, inputs, modes = training.x.dtype, training.x.shape[1], len(labels)
-    kernel, status = given_settings(training, kernel, ridge, budget)
+    kernel, ridge, status = given_settings(training, kernel, ridge, budget)
 
     def chosen(mode: Array) -> tuple[Array, Scalar]:
         wanted = (training.mode == mode) | (mode == UNKNOWN_MODE)

@@ -99,13 +99,16 @@ def kernel_matrix(kernel: Kernel, points: Array) -> Square:
 
 def exchange(root: Square, slot: Array, column: Column, own: Scalar, ridge: Any) -> Exchange:
     """Give `slot` of H the entries `column`, with `own + ridge` on the diagonal."""
-    direction = root[:, slot] * jax.lax.rsqrt(jnp.sum(root[:, slot] ** 2))
+    here = _is_slot(slot, len(root)).astype(root.dtype)
+    # Slicing would make XLA copy W before it updates it.
+    direction = root @ here
+    direction *= jax.lax.rsqrt(direction @ direction)
     projection = root @ column
-    projection -= direction * jnp.sum(direction * projection)
-    # The floor holds in exact arithmetic, and keeps H positive definite in any other.
-    pivot = jnp.sqrt(jnp.maximum(own - jnp.sum(projection**2), 0) + ridge)
-    change = jnp.where(_is_slot(slot, len(root)), 1 / pivot, 0)
-    change -= (projection / pivot + direction) @ root
+    projection -= direction * (direction @ projection)
+    # Only rounding makes this negative, and a firmer pivot then keeps the error from growing.
+    novelty = own - projection @ projection
+    pivot = jnp.sqrt(jnp.maximum(novelty, -8 * novelty) + ridge)
+    change = here / pivot - (projection / pivot + direction) @ root
     return Exchange(root + direction[:, None] * change[None], direction, projection, pivot)
 
 
@@ -114,7 +117,7 @@ def replace(
 ) -> KeyNodes:
     """Put `node` in `slot`. `column` and `own` are its kernel with the nodes and with itself."""
     root, direction, projection, pivot = exchange(
-        nodes.root, slot, jnp.where(nodes.active, column, 0), own, ridge + node.slack
+        nodes.root, slot, nodes.active.astype(column.dtype) * column, own, ridge + node.slack
     )
     change = node.values / pivot - nodes.whitened @ (projection / pivot + direction)
     here = _is_slot(slot, len(root))
@@ -147,11 +150,11 @@ def refactor(nodes: KeyNodes, gram: Square, ridge: Array) -> KeyNodes:
 def solve(nodes: KeyNodes) -> Solution:
     """Eliminate the bias."""
     targets, ones = nodes.whitened
-    count = jnp.sum(nodes.values[-1])
-    precision = jnp.where(count > 0, jnp.sum(ones**2), 1)
-    bias = jnp.sum(ones * targets) / precision
+    count = nodes.values[-1] @ nodes.values[-1]
+    precision = jnp.where(count > 0, ones @ ones, 1)
+    bias = ones @ targets / precision
     residual = targets - bias * ones
-    amplitude = jnp.sum(residual**2) / jnp.maximum(count - 1, 1)
+    amplitude = residual @ residual / jnp.maximum(count - 1, 1)
     return Solution(bias, residual, ones, precision, amplitude, determined=count > 2)
 
 
@@ -159,14 +162,14 @@ def moments(
     solution: Solution, projection: Column, own: Scalar, ridge: Scalar
 ) -> tuple[Array, Array]:
     """The mean and variance of an assay, at the point whose whitened column is `projection`."""
-    of_bias = (1 - jnp.sum(solution.ones * projection)) ** 2 / solution.bias_precision
-    spread = jnp.maximum(own - jnp.sum(projection**2), 0) + of_bias + ridge
-    mean = solution.bias + jnp.sum(projection * solution.residual)
+    of_bias = (1 - solution.ones @ projection) ** 2 / solution.bias_precision
+    spread = jnp.maximum(own - projection @ projection, 0) + of_bias + ridge
+    mean = solution.bias + projection @ solution.residual
     return mean, jnp.where(solution.determined, solution.amplitude * spread, 1)
 
 
 def project(nodes: KeyNodes, column: Column) -> Column:
-    return nodes.root @ jnp.where(nodes.active, column, 0)
+    return nodes.root @ nodes.active.astype(column.dtype) * column
 
 
 def leave_one_out(nodes: KeyNodes) -> Column:

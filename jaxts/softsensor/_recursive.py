@@ -10,7 +10,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import as_count, choose, report, storable
-from jaxts.kernels import Kernel
+from jaxts.kernels import Gaussian, Kernel
 from jaxts.softsensor._kernel_settings import as_kernel, kernel_and_ridge, least_ridge
 from jaxts.softsensor._learner import Estimate, Learner, Row
 from jaxts.softsensor._loops import when
@@ -44,6 +44,7 @@ from jaxts.softsensor._training import (
 
 Eviction = Literal["oldest", "least_useful"]
 
+_LIGHT_BUDGETS = range(16, 257)
 _TUNING_STEPS = 5
 _LONGEST_TUNING_STEP = 0.4
 
@@ -67,6 +68,11 @@ class RecursiveLSSVR(Learner):
 
     @property
     def light(self) -> bool:
+        small = len(self.nodes.active) in _LIGHT_BUDGETS
+        return small and self._is_queue and isinstance(self.kernel, Gaussian)
+
+    @property
+    def _is_queue(self) -> bool:
         return self.evict == "oldest" and not self.tune
 
     def column(self, row: Row) -> tuple[Column, Scalar]:
@@ -95,7 +101,7 @@ class RecursiveLSSVR(Learner):
     def maintained(self) -> Self:
         budget = len(self.nodes.active)
         # A queue sheds its rounding errors with its nodes, so it never needs factorising.
-        if self.light:
+        if self._is_queue:
             return dataclasses.replace(self, admitted=self.admitted % budget)
         return when(self.admitted >= budget, _refreshed, self)
 
@@ -207,7 +213,7 @@ def _refreshed(model: RecursiveLSSVR) -> RecursiveLSSVR:
 
 
 def _tuned(nodes: KeyNodes, *settings: Any) -> tuple[Kernel, Scalar | None, Scalar]:
-    """A few clipped gradient steps in the logarithms. One that does not help is undone and halved."""
+    """A few clipped gradient steps in the logarithms. One that fails is undone and halved."""
     dtype = nodes.root.dtype
     floor = jnp.asarray(2 * least_ridge(len(nodes.root), jnp.float32), dtype)
 

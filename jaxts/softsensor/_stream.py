@@ -35,6 +35,7 @@ Kind = TypeVar("Kind")
 
 # Plain calls go through in blocks of one size, so no length of stream compiles anything new.
 _BLOCK_ROWS = 1024
+_LEAST_FUSED_ROWS = 64
 _LEAST_SPREAD_IN_EPSILONS = 32
 
 FEW_ASSAYS = f"A soft sensor needs {MIN_CALIBRATION} assays; this passes once it has learned them."
@@ -180,7 +181,8 @@ def _advance(
     delay, bad_delay = usable_delays(delay.astype(model.origin.dtype), readings.y, model.max_delay)
     real = jnp.arange(rows, dtype=jnp.int32) < count
     given = model, readings._replace(delay=delay), real
-    after, scores = as_one_kernel(_scan, *given) if model.learner.light else _scan(*given)
+    fusable = model.learner.light and rows >= _LEAST_FUSED_ROWS
+    after, scores = as_one_kernel(_scan, *given) if fusable else _scan(*given)
     mean, std = model.target.restore(scores[:, 0]), model.target.scale * scores[:, 1]
     lasting = worst(non_finite(mean, std), flag(bad_delay, Status.BAD_SETTING))
     if narrowed_first:

@@ -195,7 +195,7 @@ def _build(
     neighbours: int,
 ) -> Built:
     dtype, inputs, slots = training.x.dtype, training.x.shape[1], budget + window * neighbours
-    kernel, status = given_settings(training, kernel, ridge, slots)
+    kernel, ridge, status = given_settings(training, kernel, ridge, slots)
     if kernel is None or time_width is None or ridge is None:
         widths, chosen_ridge = _chosen(training, kernel, time_width, ridge, slots)
         kernel = Gaussian(widths[:-1]) if kernel is None else kernel

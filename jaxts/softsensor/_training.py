@@ -44,6 +44,7 @@ MAX_INPUTS, MAX_BUDGET, MIN_ASSAYS = 512, 1024, 4
 ADVICE = {
     "TOO_FEW_ROWS": f"A soft sensor needs {MIN_ASSAYS} rows that have inputs and an assay.",
     "FEW_CALIBRATION_POINTS": FEW_ASSAYS,
+    "RIDGE_TOO_SMALL": "The sensor uses the least ridge that is safe for its `budget`.",
 }
 
 _USUAL_MAX_DELAY = 64
@@ -82,7 +83,7 @@ class Training(NamedTuple):
     delay: Float[Array, ""]
 
     def sample(self, limit: int) -> tuple[Array, Array, Bool[Array, " slots"]]:
-        """Inputs and assays of up to `limit` evenly spread rows, 0 if missing, and the full slots."""
+        """Up to `limit` evenly spread assayed rows, with 0 for gaps, and the slots they fill."""
         rows, filled = spread_rows(~jnp.isnan(self.y), limit)
         x, y = self.x[rows], self.y[rows]
         return jnp.where(filled[:, None] & ~jnp.isnan(x), x, 0), jnp.where(filled, y, 0), filled
@@ -250,7 +251,7 @@ def _trimmed(columns: Float[Array, "rows columns"]) -> Float[Array, "rows column
 
 
 def _linear_sensitivity(training: Training) -> Float[Array, " inputs"]:
-    """Squared ridge coefficients, plus an even share of the variance that they leave unexplained."""
+    """Squared ridge coefficients, plus an even share of the variance that they leave."""
     x, y, filled = training.sample(512)
     inputs, count = x.shape[1], jnp.maximum(jnp.sum(filled, dtype=x.dtype), 1)
     gram = x.T @ x / count + 0.05 * jnp.eye(inputs, dtype=x.dtype)

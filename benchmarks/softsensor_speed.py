@@ -1,0 +1,239 @@
+"""Speed of the soft sensors and the penicillin simulator.
+
+jaxts computes in float32 and the peers in float64. Streams have five inputs and an assay on every
+row, which is learned before the next.
+"""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.integrate import odeint, solve_ivp
+from scipy.linalg.blas import dsymv, dsyr
+
+from benchmarks._soft_rivals import krls_tracker
+from benchmarks.harness import Report, Timing, measure, measure_peer, require, speedup
+from jaxts import datasets, softsensor
+
+WIDTH, RIDGE, TRAIN, BATCH = 2.0, 0.01, 1000, 4
+
+
+def run(report: Report) -> None:
+    recursive_updates(report)
+    a_million_updates(report)
+    all_methods(report)
+    simulator(report)
+
+
+def stream(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 5))
+    return x, np.sin(x[:, 0]) + x[:, 1] * x[:, 2] / 2 + 0.1 * rng.normal(size=rows)
+
+
+@functools.cache
+def fitted(budget: int) -> softsensor.Sensor:
+    return softsensor.fit_recursive(*stream(TRAIN), width=WIDTH, ridge=RIDGE, budget=budget)
+
+
+def recursive_updates(report: Report) -> None:
+    note = (
+        "`fit_recursive`: an estimate with its variance, and an update, per row. A batch is a jitted "
+        f"`vmap` over {BATCH} streams, and `update` is one Python call for each row. The NumPy peer "
+        "updates one triangle of the bordered inverse in place with BLAS, and neither screens its "
+        "data nor calibrates. scikit-learn refits `KernelRidge` and gives no variance. The last "
+        "column is the largest difference from the NumPy peer's estimates."
+    )
+    with report.table("A streamed update", note) as table:
+        ridge = require("sklearn.kernel_ridge").KernelRidge(alpha=RIDGE, kernel="rbf")
+        for budget, rows in ((100, 4096), (400, 1024)):
+            table += _update_rows(ridge.set_params(gamma=0.5 / WIDTH**2), budget, rows)
+
+
+def _update_rows(refitted: Any, budget: int, rows: int) -> list[dict[str, Any]]:
+    model, (x, y), few = fitted(budget), stream(rows, 1), 256
+    batch = [np.stack(a) for a in zip(*(stream(rows, 1 + i) for i in range(BATCH)), strict=True)]
+
+    def plain(x: Any, y: Any) -> Any:
+        return softsensor.run(model, x, y)[1].mean
+
+    def one_by_one() -> Any:
+        sensor, means = model, []
+        for row, assay in zip(x[:few], y[:few], strict=True):
+            sensor, p = softsensor.update(sensor, row, assay)
+            means.append(p.mean)
+        return np.array(means)
+
+    def refit() -> None:
+        for row in range(budget, budget + 20):
+            refitted.fit(x[row - budget : row], y[row - budget : row]).predict(x[row][None])
+
+    window = [values[-budget:] for values in stream(TRAIN)]
+    start = _bordered_inverse(window[0])
+    numpy = measure_peer(lambda: _numpy_stream(start, *window, x, y), 3).per(rows)
+    sklearn = measure_peer(refit, 3).per(20)
+    jitted, batched = jax.jit(plain), jax.jit(jax.vmap(plain))
+    timings = {
+        "`run`": measure(lambda: plain(x, y)).per(rows),
+        "jit": measure(lambda: jitted(x, y)).per(rows),
+        "batch": measure(lambda: batched(*batch), 3).per(BATCH * rows),
+        "`update`": measure(one_by_one, 3).per(few),
+    }
+    return [
+        {"budget": budget, "call": call, **_per_row(ours), "NumPy (µs)": 1e6 * numpy.seconds}
+        | {"over NumPy": speedup(ours, numpy), "over scikit-learn": speedup(ours, sklearn)}
+        | {"difference": np.abs(np.ravel(ours.result)[:few] - numpy.result[:few, 0]).max()}
+        for call, ours in timings.items()
+    ]
+
+
+def _per_row(timing: Timing) -> dict[str, Any]:
+    return {"first call (s)": timing.cold, "per row (µs)": 1e6 * timing.seconds}
+
+
+def _kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.exp(np.sum((a[:, None] - b[None]) ** 2, axis=2) / (-2 * WIDTH**2))
+
+
+def _bordered_inverse(points: np.ndarray) -> np.ndarray:
+    system = np.pad(
+        _kernel(points, points) + RIDGE * np.eye(len(points)), (0, 1), constant_values=1
+    )
+    system[-1, -1] = 0
+    return np.linalg.inv(system)
+
+
+def _numpy_stream(
+    inverse: np.ndarray, points: np.ndarray, targets: np.ndarray, x: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """The mean and the unscaled variance of each row."""
+    inverse, targets = np.array(inverse, order="F"), np.append(targets, 0)
+    points, x = points / (math.sqrt(2) * WIDTH), x / (math.sqrt(2) * WIDTH)
+    column, moments = np.ones(len(inverse)), np.empty((len(y), 2))
+    for row, (point, assay) in enumerate(zip(x, y, strict=True)):
+        apart, slot = points - point, row % len(points)
+        np.exp(-np.einsum("ij,ij->i", apart, apart), out=column[:-1])
+        weights = dsymv(1, inverse, column)
+        moments[row] = weights @ targets, 1 + RIDGE - weights @ column
+        leaving = np.concatenate([inverse[:slot, slot], inverse[slot, slot:]])
+        weights -= leaving * (weights[slot] / leaving[slot])
+        dsyr(-1 / leaving[slot], leaving, a=inverse, overwrite_a=True)
+        inverse[slot] = inverse[:, slot] = 0
+        pivot, weights[slot] = 1 + RIDGE - weights @ column, -1
+        dsyr(1 / pivot, weights, a=inverse, overwrite_a=True)
+        points[slot], targets[slot] = point, assay
+    return moments
+
+
+def a_million_updates(report: Report) -> None:
+    note = (
+        "Float32, a budget of 100, and no refactorisation. The error is the largest over 64 new rows "
+        "against a float64 solve on the latest 100 assays; the target's standard deviation is 0.8."
+    )
+    with report.table("A long stream", note) as table:
+        model, probes = fitted(100), stream(64, 99)[0]
+        for part in range(1, 11):
+            x, y = stream(100_000, 100 + part)
+            model, _ = softsensor.run(model, x, y)
+            if part in (1, 3, 10):
+                weights = _bordered_inverse(x[-100:]) @ np.append(y[-100:], 0)
+                exact = _kernel(probes, x[-100:]) @ weights[:-1] + weights[-1]
+                error = np.abs(softsensor.run(model, probes)[1].mean - exact).max()
+                size = sum(leaf.nbytes for leaf in jax.tree.leaves(model))
+                table.append(
+                    {"updates": f"{part * len(y):,}", "error": error, "state (bytes)": size}
+                )
+
+
+def all_methods(report: Report) -> None:
+    note = (
+        f"Default settings, a fit on {TRAIN:,} rows and `run` on 1,024 more. The first fit compiles "
+        "`run` as well. The last row is the NumPy KRLS-T of the accuracy page, with fixed settings "
+        "and 36 features."
+    )
+    with report.table("Every method", note) as table:
+        (x, y), new = stream(TRAIN), stream(1024, 1)
+        for fit, options in [
+            (softsensor.fit, {}),
+            (softsensor.fit_recursive, {}),
+            (softsensor.fit_hammerstein, {"output_lags": 2, "input_lags": 2}),
+            (softsensor.fit_locally_weighted, {}),
+            (softsensor.fit_time_weighted, {}),
+            (softsensor.fit_multimode, {"mode": x[:, 0] > 0}),
+            (softsensor.fit_adaptive_local, {}),
+        ]:
+            jax.clear_caches()
+            fitting = measure(functools.partial(fit, x, y, **options), 1)
+            running = measure(functools.partial(softsensor.run, fitting.result, *new), 2).per(1024)
+            table.append(
+                {"method": f"`{fit.__name__}`", "first fit (s)": fitting.cold}
+                | {"warm fit (s)": fitting.seconds, "per row (µs)": 1e6 * running.seconds}
+                | {"peak rise (MB)": fitting.extra_mb}
+            )
+        lagged = np.random.default_rng(0).normal(size=(TRAIN, 36))
+        peer = measure_peer(lambda: krls_tracker(lagged, y, 1, 0, 2, 0.01, 0.999), 2).per(TRAIN)
+        table.append({"method": "KRLS-T", "per row (µs)": 1e6 * peer.seconds})
+
+
+def simulator(report: Report) -> None:
+    note = (
+        "Batches of 400 hours under ideal control. LSODA integrates six states with constant "
+        "supplies, in a loop of which 16 batches are timed; jaxts also follows the supplies' noise. "
+        "Errors are the largest in penicillin (g/L) on the nominal batch, against LSODA at a "
+        "tolerance of 1e-10. The peer's tolerance is 1e-5."
+    )
+    with report.table("The penicillin simulator beside SciPy's LSODA", note) as table:
+        feeds, exact = np.linspace(0.039, 0.045, 16), _lsoda(0.0426, 1e-10)
+        theirs = measure_peer(lambda: [_lsoda(feed, 1e-5) for feed in feeds], 3).per(len(feeds))
+        key = jax.random.key(0)
+        one = measure(lambda: datasets.penicillin(key))
+        many, keys = jax.jit(jax.vmap(datasets.penicillin)), jax.random.split(key, 256)
+        nominal = datasets.penicillin(key, spread=0, input_noise=0).penicillin
+        for batches, ours in ((1, one), (256, measure(lambda: many(keys)).per(256))):
+            table.append(
+                {"batches": batches, "first call (s)": ours.cold}
+                | {"per batch (ms)": 1e3 * ours.seconds, "LSODA (ms)": 1e3 * theirs.seconds}
+                | {"speed-up": speedup(ours, theirs), "error": np.abs(nominal - exact).max()}
+                | {"LSODA error": np.abs(_lsoda(0.0426, 1e-5) - exact).max()}
+            )
+
+
+_VIGOUR = 0.092 / (1 + 1e-5 + 1 / 7) * 7e3 * math.exp(-5100 / (1.987 * 298))
+_DEATH, _EVAPORATION = 1e33 * math.exp(-50000 / (1.987 * 298)), 1e-4 * math.expm1(1.25)
+
+
+def _rates(_: float, state: np.ndarray, feed: float) -> tuple[float, ...]:
+    s, c, x, p, v, _ = state.tolist()
+    limited, dilution, filling = (
+        x * (1 + math.tanh(29 - 50 * c)) / 2,
+        feed / v,
+        feed - _EVAPORATION * v,
+    )
+    growth = _VIGOUR * s / (0.15 * x + s) * c / (0.0232 * limited + c) - _DEATH
+    production = 0.005 * s / (2e-4 + s + 10 * s * s) * c**3 / (5e-4 * limited + c**3)
+    transfer, growing = 205.28 * (30 / v) ** 0.4, (growth - dilution) * x
+    return (
+        600 * dilution - (growth / 0.45 + production / 0.9 + 0.014) * x - s * filling / v,
+        transfer * (1.16 - c) - (growth / 0.04 + production / 0.2 + 0.467) * x - dilution * c,
+        growing,
+        production * x - (0.04 + dilution) * p,
+        filling,
+        growing / 7 + 4e-7 * x + 1e-4,
+    )
+
+
+def _lsoda(feed: float, tolerance: float) -> np.ndarray:
+    """Hourly penicillin. `solve_ivp` finds the start of the feed; `odeint`, quicker, does the rest."""
+
+    def starved(_: float, state: np.ndarray, feed: float) -> float:
+        return state[0] - 0.3
+
+    starved.terminal = True
+    hours, limits = np.arange(1.0, 401), {"rtol": tolerance, "atol": tolerance / 100}
+    start = [15, 1.16, 0.1, 0, 100, 0.5]
+    first = solve_ivp(_rates, (0, 400), start, "LSODA", hours, events=starved, args=(0,), **limits)
+    later = np.append(first.t_events[0], hours[len(first.t) :])
+    rest = odeint(_rates, first.y_events[0][0], later, (feed,), tfirst=True, mxstep=10**5, **limits)
+    return np.append(first.y[3], rest[1:, 3])
