@@ -15,6 +15,8 @@ from scipy.spatial.distance import cdist
 
 BUDGET = 100
 LAG_SETS = ((0,), (0, 3, 6, 9, 14), (0, 5, 10, 15, 20, 30, 45))
+# The middle set of lags, with the last assay.
+_CUSTOMARY_TABLE = 3
 _WIDTHS, _NOISES = (0.5, 1.0, 2.0, 4.0, 8.0), (1e-3, 1e-2, 1e-1)
 
 
@@ -154,7 +156,7 @@ RIVALS: dict[str, tuple[Callable[..., Any], tuple[tuple[float, ...], ...]]] = {
 
 
 def rival_estimates(x: np.ndarray, y: np.ndarray, delay: int, train: int) -> dict[str, np.ndarray]:
-    """Each rival's estimates after `train` rows, tuned on the assays in the second half of them."""
+    """Estimates after `train` rows by each rival's variants, tuned on the second half of those."""
     x = (x - x[:train].mean(axis=0)) / np.maximum(x[:train].std(axis=0), 1e-12)
     level, scale = np.nanmean(y[:train]), np.nanstd(y[:train])
     y = (y - level) / scale
@@ -163,7 +165,7 @@ def rival_estimates(x: np.ndarray, y: np.ndarray, delay: int, train: int) -> dic
     for lags in LAG_SETS:
         lagged = np.hstack([x[np.maximum(rows - lag, 0)] for lag in lags])
         tables += [lagged, np.column_stack([lagged, last])]
-    estimates = {"last assay": last[train:]}
+    estimates = {"last assay": last[None, train:]}
     for name, (rival, grid) in RIVALS.items():
         estimates[name] = _tuned(rival, grid, tables, y, delay, train)
     return {name: level + scale * values for name, values in estimates.items()}
@@ -189,5 +191,11 @@ def _tuned(
             best, settled = moved, settled + 1 if moved == best else 1
             if settled == len(grid):
                 break
-    table, *settings = best = min(scores, key=score)
-    return np.atleast_2d(rival(tables[table], y, delay, train, *settings))[scores[best][1]]
+    # A wide search can overfit, so the winner on the customary features runs as well.
+    customary = min((choice for choice in scores if choice[0] == _CUSTOMARY_TABLE), key=score)
+    return np.array(
+        [
+            np.atleast_2d(rival(tables[best[0]], y, delay, train, *best[1:]))[scores[best][1]]
+            for best in {min(scores, key=score), customary}
+        ]
+    )

@@ -6,8 +6,9 @@ Every model sees the rows in time order, and an assay only once its delay has pa
 The rivals are recursive least squares (RLS), sliding-window kernel RLS and the kernel RLS tracker
 (both with 100 nodes), and locally weighted PLS on all earlier assays. For each case, each rival's
 settings, its lags (three sets, reaching back 0, 14 or 45 rows) and whether it reads the last assay
-are chosen on rows 500 to 999. "Ratio" divides by the rival that turned out best on the test rows.
-`softsensor.fit` is given the delay and nothing else.
+are chosen on rows 500 to 999. So wide a search can overfit, so each rival also runs with lags up to
+14 and the last assay, tuning only its settings, and the better of its two test errors is shown.
+"Ratio" divides by the rival that turned out best. `softsensor.fit` is given the delay and no more.
 """
 
 import itertools
@@ -77,7 +78,10 @@ def compare(plants: Iterator[Plant], cases: list[tuple[int, int]]) -> list[dict[
         model = softsensor.fit(x[:TRAIN], y[:TRAIN], delay=delay)
         _, ours = softsensor.run(model, x[TRAIN:], y[TRAIN:])
         rivals = rival_estimates(held, y, delay, TRAIN)
-        errors = {rival: float(metrics.rmse(truth[TRAIN:], p)) for rival, p in rivals.items()}
+        errors = {
+            rival: min(float(metrics.rmse(truth[TRAIN:], p)) for p in variants)
+            for rival, variants in rivals.items()
+        }
         error = float(metrics.rmse(truth[TRAIN:], ours))
         rows.append(
             {"data": name, "rows per assay": every, "delay": delay, **errors}

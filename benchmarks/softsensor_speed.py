@@ -40,8 +40,8 @@ def fitted(budget: int) -> softsensor.Sensor:
 
 def recursive_updates(report: Report) -> None:
     note = (
-        "`fit_recursive`: an estimate with its variance, and an update, per row. A batch is a jitted "
-        f"`vmap` over {BATCH} streams, and `update` is one Python call for each row. The NumPy peer "
+        "`fit_recursive`: an estimate with its variance, and an update, per row. A batch is a "
+        f"jitted `vmap` over {BATCH} streams, and `update` is a Python call a row. The NumPy peer "
         "updates one triangle of the bordered inverse in place with BLAS, and neither screens its "
         "data nor calibrates. scikit-learn refits `KernelRidge` and gives no variance. The last "
         "column is the largest difference from the NumPy peer's estimates."
@@ -129,7 +129,7 @@ def _numpy_stream(
 
 def a_million_updates(report: Report) -> None:
     note = (
-        "Float32, a budget of 100, and no refactorisation. The error is the largest over 64 new rows "
+        "Float32, a budget of 100, and no refactorisation. The error is the largest on 64 rows "
         "against a float64 solve on the latest 100 assays; the target's standard deviation is 0.8."
     )
     with report.table("A long stream", note) as table:
@@ -149,9 +149,9 @@ def a_million_updates(report: Report) -> None:
 
 def all_methods(report: Report) -> None:
     note = (
-        f"Default settings, a fit on {TRAIN:,} rows and `run` on 1,024 more. The first fit compiles "
-        "`run` as well. The last row is the NumPy KRLS-T of the accuracy page, with fixed settings "
-        "and 36 features."
+        f"Default settings, a fit on {TRAIN:,} rows and `run` on 1,024 more. The first fit "
+        "compiles `run` too. The last row is the NumPy KRLS-T of the accuracy page, with fixed "
+        "settings and 36 features."
     )
     with report.table("Every method", note) as table:
         (x, y), new = stream(TRAIN), stream(1024, 1)
@@ -180,7 +180,7 @@ def all_methods(report: Report) -> None:
 def simulator(report: Report) -> None:
     note = (
         "Batches of 400 hours under ideal control. LSODA integrates six states with constant "
-        "supplies, in a loop of which 16 batches are timed; jaxts also follows the supplies' noise. "
+        "supplies, in a loop of which 16 batches are timed; jaxts also follows their noise. "
         "Errors are the largest in penicillin (g/L) on the nominal batch, against LSODA at a "
         "tolerance of 1e-10. The peer's tolerance is 1e-5."
     )
@@ -225,7 +225,7 @@ def _rates(_: float, state: np.ndarray, feed: float) -> tuple[float, ...]:
 
 
 def _lsoda(feed: float, tolerance: float) -> np.ndarray:
-    """Hourly penicillin. `solve_ivp` finds the start of the feed; `odeint`, quicker, does the rest."""
+    """Hourly penicillin. `solve_ivp` finds the feed's start, and the quicker `odeint` goes on."""
 
     def starved(_: float, state: np.ndarray, feed: float) -> float:
         return state[0] - 0.3

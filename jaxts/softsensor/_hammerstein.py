@@ -56,8 +56,8 @@ MAX_ORDER = 32
 
 _REFERENCES, _SAMPLE_ROWS = 64, 128
 _NOISE_ROWS, _ALARM_RATE, _ALARM_LEVEL, _LARGEST_SQUARE = 100.0, 0.05, 9.0, 25.0
-# The latest nodes are the ones that raised the alarm, so they belong to the new plant.
-_KEPT_AT_RESTART = 8
+# An alarm takes eight rows, of which the first still have lags from the old plant.
+_KEPT_AT_RESTART = 3
 # Keeps an unstable estimate of the dynamics finite through a long gap.
 _LARGEST_SCORE = 1e4
 

@@ -169,7 +169,7 @@ def moments(
 
 
 def project(nodes: KeyNodes, column: Column) -> Column:
-    return nodes.root @ nodes.active.astype(column.dtype) * column
+    return nodes.root @ (nodes.active.astype(column.dtype) * column)
 
 
 def leave_one_out(nodes: KeyNodes) -> Column:
