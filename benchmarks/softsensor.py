@@ -22,7 +22,7 @@ from benchmarks._soft_rivals import rival_estimates
 from benchmarks.harness import Report
 from jaxts import metrics, softsensor
 
-TRAIN, OTHER_ROWS = 1000, 3000
+TRAIN, OTHER_ROWS = 1000, slice(4800, 7800)
 
 Plant = tuple[str, np.ndarray, np.ndarray]
 
@@ -35,11 +35,11 @@ def run(report: Report) -> None:
     with report.table("Two refinery units", note) as table:
         table += compare(refinery(report), list(itertools.product((1, 10), (8, 30))))
     note = (
-        f"The first {OTHER_ROWS:,} rows of three other logs: carbon monoxide from the gas sensors "
-        "of De Vito et al., hydrogen in the top gas of an unnamed blast furnace, and a product "
+        "Rows 4,800 to 7,799 of three other logs: nitrogen dioxide from the gas sensors of De Vito "
+        "et al., carbon monoxide in the top gas of an unnamed blast furnace, and a product "
         "analysis of the simulated Tennessee Eastman plant (Braatz group) through four fault runs "
-        "end to end. Gaps in the inputs hold the last reading for the rivals, and stay gaps for "
-        "`softsensor.fit`."
+        "end to end. The priors were chosen with other targets and earlier rows of these logs in "
+        "view. Gaps in the inputs hold the last reading for the rivals, and stay gaps for `fit`."
     )
     with report.table("Other plants", note) as table:
         table += compare(others(report), [(1, 8), (10, 30)])
@@ -54,15 +54,15 @@ def refinery(report: Report) -> Iterator[Plant]:
 
 def others(report: Report) -> Iterator[Plant]:
     def read(name: str) -> pd.DataFrame:
-        return pd.read_csv(report.data_file(name), nrows=OTHER_ROWS)
+        return pd.read_csv(report.data_file(name))[OTHER_ROWS]
 
     air, furnace, plant = map(
         read, ("air_quality.csv.gz", "blast_furnace.csv.gz", "tep_test.csv.gz")
     )
     for name, inputs, target in (
-        ("air quality", air.filter(regex="^(pt08.*|t|rh|ah)$"), air["co_gt"]),
-        ("blast furnace", furnace.loc[:, "cb_flow":"top_press"], furnace["h2"]),
-        ("Tennessee Eastman", plant.loc[:, "xmeas1":"xmeas22"], plant["xmeas38"]),
+        ("air quality", air.filter(regex="^(pt08.*|t|rh|ah)$"), air["no2_gt"]),
+        ("blast furnace", furnace.loc[:, "cb_flow":"top_press"], furnace["co"]),
+        ("Tennessee Eastman", plant.loc[:, "xmeas1":"xmeas22"], plant["xmeas40"]),
     ):
         yield name, inputs.to_numpy(float), target.to_numpy(float)
 

@@ -131,6 +131,7 @@ def _autoregressive(white: Array, persistence: float) -> Array:
 
 def _filtered(drive: Array, persistence: float) -> Array:
     def step(level: Array, drive: Array) -> tuple[Array, Array]:
-        return (persistence * level + drive,) * 2
+        level = persistence * level + drive
+        return level, level
 
     return jax.lax.scan(step, jnp.zeros_like(drive[0]), drive)[1]

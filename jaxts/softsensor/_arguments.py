@@ -6,6 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from jaxts._core import (
     Values,
@@ -79,7 +80,7 @@ def as_delays(delay: Any, y: Values, limit: int, name: str = "delay") -> Values:
         return np.full(y.shape, values, np.float32)
 
 
-def usable_delays(delay: Values, y: Values, limit: int) -> tuple[Values, Values]:
+def usable_delays(delay: Values, y: Values, limit: int) -> tuple[Array, Array]:
     """The delays as integers from 1, and whether any assay's was out of range."""
     sound = (delay >= 0) & (delay <= limit) & (delay == jnp.round(delay))
     rows = jnp.where(sound, jnp.maximum(delay, 1), limit).astype(jnp.int32)

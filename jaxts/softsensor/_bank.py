@@ -26,8 +26,8 @@ from jaxts.softsensor._training import Built, Training
 _WIDTH = 1.2
 _NUGGET = 0.01
 _TIERS = 3
-_SHARPNESS = 4
-_SCORE_ASSAYS = 200.0
+_SHARPNESS = 8
+_SCORE_ASSAYS = 600.0
 _SMOOTHING = (0.5, 0.85, 0.98)
 _STALEST = 20.0
 _LINGERING = 0.9
@@ -143,7 +143,8 @@ class Bank(Learner):
         memory = jnp.maximum(_SCORE_ASSAYS / jnp.sqrt(self.interval), 30)
         rate = averaging_rate(self.assays + 1, memory, y.dtype)
         # An assay that every expert misses by far says little about which is best.
-        tempered = rate * jnp.minimum(1, 16 * jnp.min(self.errors) / jnp.min(squares))
+        # Indexing, since the gradient of `min` is NaN if XLA rounds `squares` two ways.
+        tempered = rate * jnp.minimum(1, 16 * jnp.min(self.errors) / squares[jnp.argmin(squares)])
         ratios = jnp.minimum(squares / memo.variances, 16 * self.ratios)
         newest = (rows > 0) & (memo.time - self.sequence_start >= 0)
         return dataclasses.replace(

@@ -26,9 +26,9 @@ def fit(
 ) -> Sensor:
     """Fit a soft sensor that chooses its own lags and settings, and goes on learning in `run`.
 
-    Seven Kalman filters track a linear function of the lagged inputs plus a Gaussian process,
+    Eight Kalman filters track a linear function of the lagged inputs plus a Gaussian process,
     some with a disturbance or the earlier assays as well. Each is weighted by its recent mean
-    squared error to the power -4, measured with the assays' true delay. A fit is linear in the
+    squared error to the power -8, measured with the assays' true delay. A fit is linear in the
     rows, and a row costs O((70 + budget)²).
 
     Args:

@@ -52,6 +52,8 @@ _PRIORS = (
     _Prior(3, _EVIDENT, 0.1, curved=1, assays=0.3, disturbance=0.5),
     _Prior(3, _HEDGED, 0.01, curved=1, curved_memory=1e5, assays=0.3),
     _Prior(0.3, _HEDGED, 0.3, 1e4, assays=0.3, on_changes=True),
+    # Hardly more than the mean, for a target that is mostly noise.
+    _Prior(0.01, _EVIDENT, 1.0),
 )
 
 
@@ -82,9 +84,9 @@ class Experts(eqx.Module):
 def start_experts(relevance: Relevance, budget: int, interval: Array, pace: Array) -> Experts:
     """Coefficients drift more slowly if assays are rare, and disturbances if they are late."""
     dtype, count = interval.dtype, len(_PRIORS)
-    prior = _Prior(*(np.array(column) for column in zip(*_PRIORS, strict=True)))
+    prior = _Prior._make(np.array(column) for column in zip(*_PRIORS, strict=True))
 
-    def block(values: object, width: int) -> np.ndarray:
+    def block(values: float, width: int) -> np.ndarray:
         return np.repeat(np.broadcast_to(values, count)[:, None], width, axis=1).astype(dtype)
 
     features = len(relevance.linear)

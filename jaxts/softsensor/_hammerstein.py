@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
     Status,
@@ -17,9 +16,7 @@ from jaxts._core import (
     compiled,
     flag,
     report,
-    spread_rows,
     storable,
-    windows_ending_at,
     worst,
 )
 from jaxts.kernels import Gaussian
@@ -35,6 +32,7 @@ from jaxts.softsensor._hammerstein_model import (
     one_step,
     separate,
 )
+from jaxts.softsensor._hammerstein_settings import likeliest
 from jaxts.softsensor._kernel_settings import as_kernel, given_settings, trial_ridges, trial_widths
 from jaxts.softsensor._learner import Estimate, Learner, Row
 from jaxts.softsensor._loops import when
@@ -42,7 +40,6 @@ from jaxts.softsensor._nodes import (
     KeyNodes,
     Node,
     Scalar,
-    cholesky,
     no_nodes,
     project,
     refactor,
@@ -54,7 +51,7 @@ from jaxts.softsensor._training import ADVICE, MAX_BUDGET, Built, Training, as_d
 
 MAX_ORDER = 32
 
-_REFERENCES, _SAMPLE_ROWS = 64, 128
+_REFERENCES = 64
 _NOISE_ROWS, _ALARM_RATE, _ALARM_LEVEL, _LARGEST_SQUARE = 100.0, 0.05, 9.0, 25.0
 # An alarm takes eight rows, of which the first still have lags from the old plant.
 _KEPT_AT_RESTART = 3
@@ -190,8 +187,8 @@ def fit_hammerstein(
             greatest restricted likelihood on the training rows.
         ridge: The penalty.
         budget: The number of key nodes. The oldest makes room.
-        threshold: Once the budget is full, admit only the rows that are missed by this many standard
-            deviations of the noise. 0 gives a sliding window.
+        threshold: Once the budget is full, admit only the rows that are missed by this many
+            standard deviations of the noise. 0 gives a sliding window.
         sequence_id: A label per row, if the rows are several experiments end to end.
     """
     data = as_data(x, y, 1, 1, sequence_id)
@@ -307,56 +304,11 @@ def _build(
     if kernel is None or ridge is None:
         widths = trial_widths(references) if kernel is None else jnp.asarray(kernel.width)[None]
         ridges = trial_ridges(ridge, budget * lags, dtype)
-        deviances = _deviances(
-            *jax.lax.stop_gradient((training, widths, ridges)), complete, order, lags
-        )
-        best = jnp.unravel_index(
-            jnp.argmin(jnp.nan_to_num(deviances, nan=jnp.inf)), deviances.shape
-        )
-        kernel, ridge = Gaussian(widths[best[0]]), ridges[best[1]]
+        width, ridge = likeliest(training, widths, ridges, complete, order, lags)
+        kernel = Gaussian(width)
     centred = centred_kernel(jnp.asarray(kernel.width), references, filled)
     one, start = jnp.ones((), dtype), jnp.zeros((), jnp.int32)
     nodes = no_nodes(budget, lags * (inputs + 1), dtype, columns=order + 2)
     past = _no_past(centred, lags, order)
     model = Hammerstein(centred, ridge, threshold, nodes, past, one, one, start, start, start)
     return Built(model, worst(status, flag(jnp.sum(complete) < order + 3, Status.TOO_FEW_ROWS)))
-
-
-def _complete_rows(training: Training, order: int, lags: int) -> Bool[Array, " rows"]:
-    rows = jnp.arange(len(training.y), dtype=jnp.int32)
-
-    def run_of(known: Array) -> Array:
-        return jnp.minimum(rows - jax.lax.cummax(jnp.where(known, -1, rows)), training.position + 1)
-
-    missing = jnp.isnan(training.x)
-    measured = jnp.all(~missing | jnp.all(missing, axis=0, keepdims=True), axis=1)
-    return (run_of(measured) >= lags) & (run_of(~jnp.isnan(training.y)) > order)
-
-
-def _deviances(
-    training: Training, widths: Array, ridges: Array, complete: Array, order: int, lags: int
-) -> Float[Array, "widths ridges"]:
-    """-2 log restricted likelihood, up to a constant, of a sample of the complete rows."""
-    rows, filled = spread_rows(complete, _SAMPLE_ROWS)
-    u, y = (
-        jnp.nan_to_num(windows_ending_at(series, training.sequence, rows, length)[:, ::-1])
-        for series, length in ((training.x, lags), (training.y, order + 1))
-    )
-    values = jnp.where(filled[None], jnp.vstack([y.T, jnp.ones_like(y.T[:1])]), 0)
-    nodes = dataclasses.replace(no_nodes(len(rows), 0, y.dtype), values=values, active=filled)
-    freedom = jnp.sum(filled, dtype=y.dtype) - len(values) + 1
-
-    def at_width(width: Array) -> Array:
-        points = jax.vmap(centred_kernel(width, u[:, 0], filled).located)(u)
-        gram = gram_of(points.reshape(len(rows), -1), lags)
-
-        def at_ridge(ridge: Array) -> Array:
-            lower = cholesky(nodes, gram, ridge)
-            whitened = solve_triangular(lower, values.T, lower=True).T
-            fit = eliminate(dataclasses.replace(nodes, whitened=whitened))
-            pivots = jnp.concatenate([jnp.diag(lower), jnp.abs(jnp.diag(fit.upper))])
-            return freedom * jnp.log(fit.amplitude + 1e-12) + 2 * jnp.sum(jnp.log(pivots))
-
-        return jax.lax.map(at_ridge, ridges)
-
-    return jax.lax.map(at_width, widths)

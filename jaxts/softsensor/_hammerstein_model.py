@@ -117,7 +117,7 @@ def separate(nodes: KeyNodes, lags: int, level: Scalar) -> Blocks:
     inputs = nodes.points.reshape(len(alpha), lags, -1)[:, 0]
     g = jax.lax.map(lambda u: alpha @ by_lag(jnp.tile(u, lags), nodes.points, lags), inputs)
     means = masked_mean(g, nodes.active[:, None])
-    g = jnp.where(nodes.active[:, None], g - means[None], 0)
+    g = nodes.active.astype(g.dtype)[:, None] * (g - means[None])
     unit = jnp.linalg.eigh(g.T @ g)[1][:, -1]
     largest = unit[jnp.argmax(jnp.abs(unit))]
     scale = jnp.where(jnp.abs(unit[0]) > _LEAST_LEAD, unit[0], jnp.sign(largest))

@@ -81,10 +81,10 @@ def best_settings(
 ) -> tuple[Float[Array, " inputs"], Float[Array, ""]]:
     """The widths and ridge that predict held-out stretches best, or middling ones if none can."""
     ridges = trial_ridges(ridge, budget, x.dtype)
-    x, y, grid = jax.lax.stop_gradient(
-        (x, jnp.where(filled, y, jnp.nan), {"widths": widths, "ridges": ridges})
-    )
-    scores = regression.cross_validate_lssvr(x, y, **grid, folds=_FOLDS).scores
+    x, y, *grid = jax.lax.stop_gradient((x, jnp.where(filled, y, jnp.nan), widths, ridges))
+    scores = regression.cross_validate_lssvr(
+        x, y, widths=grid[0], ridges=grid[1], folds=_FOLDS
+    ).scores
     best = jnp.unravel_index(jnp.argmin(jnp.nan_to_num(scores, nan=jnp.inf)), scores.shape)
     failed = jnp.all(jnp.isnan(scores))
     row, column = (jnp.where(failed, n // 2, i) for n, i in zip(scores.shape, best, strict=True))

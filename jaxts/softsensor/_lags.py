@@ -92,7 +92,7 @@ def choose_lags(training: Training, max_lag: int) -> tuple[LagWindow, Relevance]
         jnp.stack([jnp.sum(filled, dtype=dtype), jnp.sum(paired, dtype=dtype)]),
         jnp.asarray([_EFFECTIVE_LEVELS, _EFFECTIVE_CHANGES], dtype),
     )
-    linear = jax.lax.map(lambda p: _evidence_shares(*p, prior[candidates]), problems).mean(axis=0)
+    linear = jax.lax.map(lambda p: _evidence_shares(prior[candidates], *p), problems).mean(axis=0)
     curved, prior = curved[candidates] ** 2, prior[candidates]
     kept = _strongest(linear + _shares(curved) + _shares(prior), _MAX_FEATURES)
     spans, chosen = jnp.divmod(candidates[kept], inputs)
@@ -126,7 +126,7 @@ def _table(training: Training, averager: Array, rows: Array) -> Float[Array, "ro
     return jnp.column_stack([table, squashed(jnp.nan_to_num(training.y[rows]))])
 
 
-def _evidence_shares(table: Array, count: Array, effective: Array, prior: Features) -> Features:
+def _evidence_shares(prior: Features, table: Array, count: Array, effective: Array) -> Features:
     """Each coefficient's prior variance by MacKay's updates, drawn a little towards the others."""
     effective = jnp.minimum(count, effective)
     moments = table.T @ table * (effective / jnp.maximum(count, 1))

@@ -16,9 +16,7 @@ State = TypeVar("State")
 _TRIED_RELEASES = ((0, 9), (0, 11))
 
 
-def repeat(
-    step: Callable[..., State], times: Array, limit: int, state: State, *given: Any
-) -> State:
+def repeat(step: Callable[..., Any], times: Array, limit: int, state: State, *given: Any) -> State:
     """Apply `state = step(state, *given)` `times` times, which is at most `limit`.
 
     `step` must close over no traced value. Unlike `lax.cond`, a loop updates its state in place.
@@ -26,7 +24,7 @@ def repeat(
     return _repeat(step, limit, times.astype(jnp.int32), state, given)
 
 
-def when(needed: Array, step: Callable[..., State], state: State, *given: Any) -> State:
+def when(needed: Array, step: Callable[..., Any], state: State, *given: Any) -> State:
     """`step(state, *given)` if `needed`, else `state`. See `repeat`."""
     return repeat(step, needed, 1, state, *given)
 
@@ -61,7 +59,7 @@ def as_one_kernel(function: Callable[..., tuple[State, Array]], *given: Any) -> 
         return function(*given)
 
     @custom_vmap
-    def fused(*given: Any) -> tuple[State, Array]:
+    def fused(*given: Any) -> tuple[State, Any]:
         # XLA aborts if such a kernel has an unused argument, so each type goes in as one buffer.
         leaves, structure = jax.tree.flatten(given)
         types = [leaf.dtype.name for leaf in leaves]

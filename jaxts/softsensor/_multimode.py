@@ -78,7 +78,7 @@ class Multimode(Learner):
         """The nodes' memberships, averaged under a kernel as wide as a density estimate's."""
         bandwidth = 0.5 * len(self.memberships) ** (-1 / (len(x) + 4))
         scores = -jnp.sum((self.nodes.points - x[None]) ** 2, axis=1) / (2 * bandwidth**2)
-        votes = jax.nn.softmax(jnp.where(self.nodes.active, scores, -1e30)) @ self.memberships
+        votes = jax.nn.softmax(scores, where=self.nodes.active) @ self.memberships
         return (votes + _LEAST_PRIOR) / jnp.sum(votes + _LEAST_PRIOR)
 
     def column(self, x: Float[Array, " inputs"], membership: PerMode) -> tuple[Array, Scalar]:

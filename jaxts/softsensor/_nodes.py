@@ -151,7 +151,7 @@ def solve(nodes: KeyNodes) -> Solution:
     """Eliminate the bias."""
     targets, ones = nodes.whitened
     count = nodes.values[-1] @ nodes.values[-1]
-    precision = jnp.where(count > 0, ones @ ones, 1)
+    precision = ones @ ones + (count == 0).astype(ones.dtype)
     bias = ones @ targets / precision
     residual = targets - bias * ones
     amplitude = residual @ residual / jnp.maximum(count - 1, 1)

@@ -141,7 +141,7 @@ def _standardised(sensor: Sensor, y: Array) -> Array:
     return jnp.clip(score, -_LARGEST_SCORE, _LARGEST_SCORE)
 
 
-def _filed(pending: Pending, record: tuple, y: Array, wait: Array) -> Pending:
+def _filed(pending: Pending, record: tuple, y: Array, wait: Any) -> Pending:
     if len(pending.y) == 1:
         return dataclasses.replace(pending, records=jax.tree.map(lambda a: a[None], record))
     slot = (pending.newest + 1) % len(pending.y)

@@ -208,7 +208,7 @@ def _update(
 @compiled
 def _learn(model: Sensor, y: Values, age: Values) -> Sensor:
     age, bad_age = usable_delays(age, y, model.max_delay)
-    after = learn_late(model, jnp.asarray(y)[0], jnp.asarray(age)[0])
+    after = learn_late(model, jnp.asarray(y)[0], age[0])
     return _with_status(after, flag(bad_age, Status.BAD_SETTING))
 
 

@@ -230,7 +230,13 @@ def _start(
 @compiled
 def _judged(model: Sensor) -> Sensor:
     few = flag(model.calibration.assays < MIN_CALIBRATION, Status.FEW_CALIBRATION_POINTS)
-    return judged(dataclasses.replace(model, status=worst(model.status, few)))
+    # The settings were chosen on the training rows, whose errors are no reason to narrow.
+    calibration = dataclasses.replace(
+        model.calibration, stretch=jnp.maximum(model.calibration.stretch, 0)
+    )
+    return judged(
+        dataclasses.replace(model, calibration=calibration, status=worst(model.status, few))
+    )
 
 
 def _trimmed(columns: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:

@@ -9,7 +9,10 @@ ROWS = [
     Row(
         "softsensor.fit",
         fit=lambda key, x, y: softsensor.fit(x, y, delay=2, max_delay=2, max_lag=2, budget=8),
-        predict=lambda key, model, x_new, y_new: softsensor.run(model, x_new, y_new)[1],
+        # Within a batch, missing rows take time. In front of a new one they change nothing.
+        predict=lambda key, model, x_new, y_new: softsensor.run(
+            model, x_new, y_new, sequence_id=np.ones(len(x_new), int)
+        )[1],
         train={"x": X[:58], "y": Y[:58]},
         query={"x_new": X[58:], "y_new": Y[58:]},
         causal=True,

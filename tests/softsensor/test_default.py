@@ -122,7 +122,7 @@ def test_inputs_far_outside_the_training_range_give_wide_intervals(model, clean)
 def test_a_target_of_pure_noise_gets_its_mean_and_spread():
     noise = 3 + np.random.default_rng(0).normal(size=1600).astype(np.float32)
     result = estimates(fitted(y=noise), X, noise[TRAIN:])
-    assert np.sqrt(np.mean((result.mean - 3) ** 2)) < 0.3
+    assert np.sqrt(np.mean((result.mean - 3) ** 2)) < 0.2
     assert np.median(result.std) == pytest.approx(1, abs=0.2)
 
 
