@@ -32,7 +32,7 @@ from jaxts.softsensor._hammerstein_model import (
     one_step,
     separate,
 )
-from jaxts.softsensor._hammerstein_settings import likeliest
+from jaxts.softsensor._hammerstein_settings import complete_rows, likeliest
 from jaxts.softsensor._kernel_settings import as_kernel, given_settings, trial_ridges, trial_widths
 from jaxts.softsensor._learner import Estimate, Learner, Row
 from jaxts.softsensor._loops import when
@@ -300,7 +300,7 @@ def _build(
     dtype, inputs = training.x.dtype, training.x.shape[1]
     kernel, ridge, status = given_settings(training, kernel, ridge, budget * lags)
     references, _, filled = training.sample(_REFERENCES)
-    complete = _complete_rows(training, order, lags)
+    complete = complete_rows(training, order, lags)
     if kernel is None or ridge is None:
         widths = trial_widths(references) if kernel is None else jnp.asarray(kernel.width)[None]
         ridges = trial_ridges(ridge, budget * lags, dtype)
