@@ -19,8 +19,9 @@ from benchmarks._soft_rivals import just_in_time
 from benchmarks.harness import Report
 from jaxts import datasets, softsensor
 
-SEEDS, WINS, BUDGET = 20, 15, 200
-HOURS, BATCHES, TRAINING_BATCHES = 400, 7, 5
+SEEDS, WINS, BUDGET = 20, 15, 100
+# A row of a batch is two hours.
+ROWS, BATCHES, TRAINING_BATCHES = 200, 5, 3
 
 
 class Task(NamedTuple):
@@ -37,8 +38,8 @@ def run(report: Report) -> None:
     hammerstein(report)
     note = (
         f"Penicillin: {TRAINING_BATCHES} training and {BATCHES - TRAINING_BATCHES} test batches of "
-        f"{HOURS} hourly rows, with assays 4 hours late and 2% noise, every 12 hours for biomass "
-        "and every 24 for product; its modes are the phases before and after the feed starts. "
+        f"400 hours in {ROWS} rows, with assays 4 hours late and 2% noise, every 12 hours for "
+        "biomass and every 24 for product; its modes are the phases before and after feed starts. "
         "Modes: `datasets.multimode`, 600 training and 400 test rows. Cluttered modes: the same "
         "with five irrelevant inputs and one assay in 20 far off, which is the case that ALKL is "
         "made for. The global model is `fit_recursive`. The local, or just-in-time, model has its "
@@ -75,9 +76,9 @@ def hammerstein(report: Report) -> None:
     note = (
         "`datasets.hammerstein`, 400 training and 600 test rows. The RMSE is of one-step estimates "
         "of the noisy output, and cannot be below 0.0318. The rival is `fit_recursive` with "
-        "`tune=True` on the same ten lags. In the changed plant, f changes sign at row 600, and "
-        "rows from 700 on are scored. The errors in a, b and f (RMSE over the test inputs, as a "
-        "share of its standard deviation) are those of the worst seed at the end."
+        "`tune=True` on the same ten lags; both keep 200 nodes. In the changed plant, f changes "
+        "sign at row 600, and rows from 700 on are scored. The errors in a, b and f (RMSE over the "
+        "last inputs, as a share of its standard deviation) are the worst seed's at the end."
     )
     with report.table("Hammerstein identification", note) as table:
         for changed in (False, True):
@@ -102,7 +103,7 @@ def _hammerstein_log(seed: int, changed: bool) -> datasets.HammersteinLog:
 
 def _identified(log: Any, threshold: float, scored: slice) -> tuple[float, ...]:
     model = softsensor.fit_hammerstein(
-        log.x[:400], log.y[:400], output_lags=6, input_lags=3, threshold=threshold, budget=BUDGET
+        log.x[:400], log.y[:400], output_lags=6, input_lags=3, threshold=threshold
     )
     model, p = softsensor.run(model, log.x[400:], log.y[400:])
     a, b = jax.device_get(softsensor.linear_part(model))
@@ -114,26 +115,26 @@ def _identified(log: Any, threshold: float, scored: slice) -> tuple[float, ...]:
 def _narx(log: Any) -> np.ndarray:
     lagged = [np.roll(log.y, lag) for lag in range(1, 7)] + [np.roll(log.x, j) for j in range(4)]
     x = np.column_stack(lagged)
-    model = softsensor.fit_recursive(x[6:400], log.y[6:400], budget=BUDGET, tune=True)
+    model = softsensor.fit_recursive(x[6:400], log.y[6:400], budget=200, tune=True)
     return np.asarray(softsensor.run(model, x[400:], log.y[400:])[1].mean)
 
 
 @functools.cache
 def _batches(seed: int) -> datasets.PenicillinBatch:
     keys = jax.random.split(jax.random.key(seed), BATCHES)
-    return jax.vmap(datasets.penicillin)(keys)
+    return jax.tree.map(lambda a: np.asarray(a)[:, 1::2], jax.vmap(datasets.penicillin)(keys))
 
 
 def _fermenter(seed: int, target: str, every: int) -> Task:
     batches, rng = _batches(seed), np.random.default_rng(seed)
-    truth, (batch, hour) = (
+    truth, (batch, row) = (
         np.ravel(getattr(batches, target)),
-        divmod(np.arange(BATCHES * HOURS), HOURS),
+        divmod(np.arange(BATCHES * ROWS), ROWS),
     )
-    assayed = hour % every == rng.integers(every, size=BATCHES)[batch]
+    assayed = row % every == rng.integers(every, size=BATCHES)[batch]
     y = np.where(assayed, truth + 0.02 * truth.std() * rng.normal(size=len(truth)), np.nan)
     x, fed = np.concatenate(np.asarray(batches.online)), np.ravel(batches.feed) > 0
-    return Task(x, y, truth, TRAINING_BATCHES * HOURS, 4, batch, fed.astype(int))
+    return Task(x, y, truth, TRAINING_BATCHES * ROWS, 2, batch, fed.astype(int))
 
 
 def _modes(seed: int, cluttered: bool) -> Task:
@@ -146,8 +147,8 @@ def _modes(seed: int, cluttered: bool) -> Task:
 
 
 TASKS: dict[str, Callable[[int], Task]] = {
-    "biomass": lambda seed: _fermenter(seed, "biomass", 12),
-    "product": lambda seed: _fermenter(seed, "penicillin", 24),
+    "biomass": lambda seed: _fermenter(seed, "biomass", 6),
+    "product": lambda seed: _fermenter(seed, "penicillin", 12),
     "modes": lambda seed: _modes(seed, cluttered=False),
     "cluttered modes": lambda seed: _modes(seed, cluttered=True),
 }

@@ -167,7 +167,7 @@ def fit_hammerstein(
     width: Any = None,
     ridge: Any = None,
     budget: int = 200,
-    threshold: Any = 0.0,
+    threshold: Any = 2.0,
     sequence_id: Any = None,
 ) -> Sensor:
     """Identify y(t) = a₁ y(t - 1) + … + b₀ f(x(t)) + b₁ f(x(t - 1)) + … + noise, recursively.

@@ -180,8 +180,7 @@ def _start(
     sequence = jnp.cumsum(jnp.pad(starts, (1, 0)), dtype=jnp.int32)
     position = position_in_sequence(jnp.any(jnp.isfinite(readings.x), axis=1), sequence)
     live = position >= 0
-    tame, wild = without_wild_values(jnp.where(live[:, None], columns, jnp.nan))
-    tame = _trimmed(tame)
+    tame, wild = _tamed(jnp.where(live[:, None], columns, jnp.nan))
     both = fit_scaling(tame)
     scores, assayed = both.standardise(tame), ~jnp.isnan(tame[:, -1])
     count = jnp.sum(assayed, dtype=dtype)
@@ -237,6 +236,13 @@ def _judged(model: Sensor) -> Sensor:
     return judged(
         dataclasses.replace(model, calibration=calibration, status=worst(model.status, few))
     )
+
+
+def _tamed(columns: Float[Array, "rows columns"]) -> tuple[Array, Int[Array, ""]]:
+    """The columns without sentinels and stray extremes, and WILD_VALUES if there were sentinels."""
+    # A flow that is steady or else shut off looks like a sentinel of 0, but is real.
+    kept = jnp.where(columns == 0, columns, without_wild_values(columns)[0])
+    return _trimmed(kept), flag(jnp.isnan(kept) & jnp.isfinite(columns), Status.WILD_VALUES)
 
 
 def _trimmed(columns: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:

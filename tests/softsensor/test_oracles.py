@@ -187,7 +187,7 @@ def test_the_adaptive_local_model_equals_an_eigenproblem_and_refits(estimates, s
 
 def test_the_hammerstein_model_equals_the_system_with_explicit_centring(estimates):
     model = softsensor.fit_hammerstein(
-        X[:TRAIN], Y[:TRAIN], output_lags=2, input_lags=1, **SETTINGS
+        X[:TRAIN], Y[:TRAIN], output_lags=2, input_lags=1, threshold=0, **SETTINGS
     )
     plain, expected = gaussian(X, X), []
     sums = plain[:, :TRAIN].sum(axis=1)
