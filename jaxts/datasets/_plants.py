@@ -77,7 +77,7 @@ def drifting(key: PRNGKeyArray, length: int, noise: Any = 0.1, drift: Any = 1.0)
     Input 0 acts after 5 rows, input 1 after 12 and with saturation, and input 2 after 2 and with a
     curve; inputs 3 and 4 do nothing. Their sum passes through a lag of about 4 rows. The three
     gains and an offset wander by `drift` times a half, as fouling or an ageing catalyst would make
-    them. `noise` is the standard deviation of the assays; the quality's own is about 1.5.
+    them. `noise` is the standard deviation of the assays.
     """
     noise, drift = as_number(noise, "noise", 0, 100), as_number(drift, "drift", 0, 100)
     return _drifting(key, noise, drift, length=as_count(length, "length"))
