@@ -99,6 +99,14 @@ def test_sentinels_in_training_are_reported_and_taken_as_gaps(clean):
     assert metrics.rmse(TRUTH, result) < 1.2 * metrics.rmse(TRUTH, clean)
 
 
+def test_a_flow_that_is_sometimes_shut_off_is_no_sentinel():
+    running = np.arange(1600) % 200 >= 30
+    x = spoilt(PLANT.x, (slice(None), 4), running * (100 + PLANT.x[:, 4]))
+    y = ASSAYS + 4 * running.astype(np.float32)
+    result = estimates(fitted(x, y), x[TRAIN:], y[TRAIN:])
+    assert metrics.rmse(TRUTH + 4 * running[TRAIN:], result) < 0.8
+
+
 def test_a_missing_input_widens_the_interval_by_how_much_it_matters(model, clean):
     gap = slice(200, 260)
     needed, idle = (estimates(model, spoilt(X, (gap, i), np.nan), Y) for i in (0, 4))
