@@ -16,6 +16,7 @@ from jaxts import (
     regression,
     screening,
     selection,
+    softsensor,
     var,
 )
 from jaxts._core import (
@@ -55,6 +56,7 @@ __all__ = [
     "save",
     "screening",
     "selection",
+    "softsensor",
     "sweep",
     "var",
 ]

@@ -7,6 +7,7 @@ from jaxts.plot._lag_curves import lag_curves
 from jaxts.plot._lagged_graph import lagged_graph
 from jaxts.plot._map_path import map_path
 from jaxts.plot._screening_chart import screening_chart
+from jaxts.plot._sensor_chart import sensor_chart
 
 __all__ = [
     "class_chart",
@@ -16,4 +17,5 @@ __all__ = [
     "lagged_graph",
     "map_path",
     "screening_chart",
+    "sensor_chart",
 ]

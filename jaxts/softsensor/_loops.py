@@ -1,0 +1,104 @@
+"""Skipping and repeating work on a large state, without copying it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array
+
+State = TypeVar("State")
+
+_TRIED_RELEASES = ((0, 9), (0, 11))
+
+
+def repeat(step: Callable[..., Any], times: Array, limit: int, state: State, *given: Any) -> State:
+    """Apply `state = step(state, *given)` `times` times, which is at most `limit`.
+
+    `step` must close over no traced value. Unlike `lax.cond`, a loop updates its state in place.
+    """
+    return _repeat(step, limit, times.astype(jnp.int32), state, given)
+
+
+def when(needed: Array, step: Callable[..., Any], state: State, *given: Any) -> State:
+    """`step(state, *given)` if `needed`, else `state`. See `repeat`."""
+    return repeat(step, needed, 1, state, *given)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _repeat(step: Callable, limit: int, times: Array, state: Any, given: tuple) -> Any:
+    return jax.lax.fori_loop(jnp.int32(0), times, lambda _, now: step(now, *given), state)
+
+
+@_repeat.defjvp
+def _derivative(step: Callable, limit: int, primals: tuple, tangents: tuple) -> tuple[Any, Any]:
+    # A loop of unknown length has no reverse mode, so derivatives take all `limit` turns.
+    @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
+    def bounded(times: Array, state: Any, given: tuple) -> Any:
+        def turn(now: Any, index: Array) -> tuple[Any, None]:
+            return jax.lax.cond(index < times, step, lambda now, *_: now, now, *given), None
+
+        return jax.lax.scan(turn, state, jnp.arange(limit, dtype=jnp.int32))[0]
+
+    with jax.default_matmul_precision("highest"):
+        return jax.jvp(bounded, primals, tangents)
+
+
+def as_one_kernel(function: Callable[..., tuple[State, Array]], *given: Any) -> tuple[State, Array]:
+    """`function(*given)`, compiled for a CPU as one piece of machine code.
+
+    XLA does that to small loops. In a larger one it schedules each operation apart, which takes
+    longer than most of them do. `function` must not factorise, sort or scatter, nor close over a
+    traced value. Derivatives and untried releases of JAX take the usual route.
+    """
+    if jax.default_backend() != "cpu" or jax.__version_info__[:2] not in _TRIED_RELEASES:
+        return function(*given)
+
+    @custom_vmap
+    def fused(*given: Any) -> tuple[State, Any]:
+        # XLA aborts if such a kernel has an unused argument, so each type goes in as one buffer.
+        leaves, structure = jax.tree.flatten(given)
+        types = [leaf.dtype.name for leaf in leaves]
+        packed = {
+            name: ravel_pytree(
+                [leaf if own == name else None for leaf, own in zip(leaves, types, strict=True)]
+            )
+            for name in set(types)
+        }
+
+        def on_buffers(buffers: dict[str, Array]) -> tuple[State, Array]:
+            parts = {name: packed[name][1](buffer) for name, buffer in buffers.items()}
+            return function(*structure.unflatten(parts[name][i] for i, name in enumerate(types)))
+
+        state, output = jax.jit(on_buffers)({name: packed[name][0] for name in packed})
+        # The mark lands on the call that made `output`.
+        return state, set_xla_metadata(output, xla_cpu_small_call="true", inlineable="false")
+
+    @fused.def_vmap
+    def batched(size: int, is_batched: list[Any], *given: Any) -> tuple[Any, Any]:
+        # Members in turn keep the state in the cache, which beats vectors across them.
+        leaves, structure = jax.tree.flatten(given)
+        mapped = jax.tree.leaves(is_batched)
+
+        def member(index: Array) -> tuple[State, Array]:
+            own = (leaf[index] if m else leaf for leaf, m in zip(leaves, mapped, strict=True))
+            return fused(*structure.unflatten(own))
+
+        with jax.default_matmul_precision("highest"):
+            result = jax.lax.map(member, jnp.arange(size, dtype=jnp.int32))
+        return result, jax.tree.map(lambda _: True, result)
+
+    @jax.custom_jvp
+    def differentiable(*given: Any) -> tuple[State, Array]:
+        return fused(*given)
+
+    @differentiable.defjvp
+    def derivative(primals: tuple, tangents: tuple) -> tuple[Any, Any]:
+        with jax.default_matmul_precision("highest"):
+            return jax.jvp(function, primals, tangents)
+
+    return differentiable(*given)
