@@ -4,9 +4,12 @@ from jaxts.datasets._autoregressive import level_dependent_noise
 from jaxts.datasets._gas_flow import gas_flow
 from jaxts.datasets._hide import hide_blocks, hide_scattered
 from jaxts.datasets._mackey_glass import mackey_glass
+from jaxts.datasets._penicillin import PenicillinBatch, PenicillinFault, penicillin
 from jaxts.datasets._visual_field import VisualFields, field_grid, visual_fields
 
 __all__ = [
+    "PenicillinBatch",
+    "PenicillinFault",
     "VisualFields",
     "field_grid",
     "gas_flow",
@@ -14,5 +17,6 @@ __all__ = [
     "hide_scattered",
     "level_dependent_noise",
     "mackey_glass",
+    "penicillin",
     "visual_fields",
 ]
