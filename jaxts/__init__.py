@@ -11,6 +11,7 @@ from jaxts import (
     plot,
     regression,
     selection,
+    trends,
     var,
 )
 from jaxts._core import (
@@ -43,5 +44,6 @@ __all__ = [
     "regression",
     "save",
     "selection",
+    "trends",
     "var",
 ]

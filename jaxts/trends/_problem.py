@@ -1,0 +1,233 @@
+"""The unconstrained least-squares spline, which is all that a search needs to know of the data."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float, Int
+
+from jaxts._core import (
+    Scaling,
+    Status,
+    compiled,
+    data_status,
+    fit_scaling,
+    flag,
+    has_failed,
+    non_finite,
+    setting_status,
+    worst,
+)
+from jaxts.trends._data import TIMES_PER_INTERVAL, Profile
+from jaxts.trends._spline import Basis, Knots, basis_at, control_slopes, ratio, reach
+
+# Given knots may miss the first and last time by this share of their span.
+_KNOT_SLACK = 1e-5
+# An episode that follows the ringing beside a kink can gain this many times the excess measured.
+_RINGING = 3
+
+
+class Quadratic(NamedTuple):
+    """Moving the coefficients by d adds d' metric d to the penalised sum of squares."""
+
+    knots: Knots
+    coefficients: Float[Array, " size"]
+    metric: Float[Array, "size size"]
+    # With d = whitening x, that cost is |x|².
+    whitening: Float[Array, "size size"]
+
+
+class Rows(NamedTuple):
+    """The data in standard units. A row that is not usable has weight 0."""
+
+    # From 0 to 1, and NaN where missing.
+    times: Float[Array, " rows"]
+    values: Float[Array, " rows"]
+    weights: Float[Array, " rows"]
+
+
+class Summary(NamedTuple):
+    """What the residuals of the unconstrained spline say, in standard units."""
+
+    gram: Float[Array, "size size"]
+    moment: Float[Array, " size"]
+    sse: Float[Array, ""]
+    count: Float[Array, ""]
+    # The degrees of freedom of the spline and of its residuals.
+    rank: Float[Array, ""]
+    freedom: Float[Array, ""]
+    variance: Float[Array, ""]
+    # What an extra episode can gain from kinks too sharp for the knots, or from correlated noise.
+    unresolved: Float[Array, ""]
+
+
+class Units(NamedTuple):
+    origin_parts: Float[Array, " parts"]
+    span: Float[Array, ""]
+    scaling: Scaling
+    # The root of a standard sum of squares times this is that of the data.
+    residual: Float[Array, ""]
+
+
+class Problem(NamedTuple):
+    quadratic: Quadratic
+    rows: Rows
+    summary: Summary
+    units: Units
+    status: Int[Array, ""]
+
+
+@compiled
+def prepare(profile: Profile, *, intervals: int, adaptive: bool) -> Problem:
+    """Place the knots and fit the spline without constraints, in O(rows + intervals³)."""
+    profile = jax.tree.map(jnp.asarray, profile)
+    knots, status = _knots(profile, intervals, adaptive)
+    status = worst(status, _data_status(profile))
+    failed = has_failed(status)
+    even = jnp.linspace(0, 1, intervals + 1, dtype=knots.dtype)
+    knots = jnp.where(failed, even, knots)
+    start, span = knots[0], knots[-1] - knots[0]
+    knots = jnp.where(knots < knots[-1], (knots - start) / span, 1)
+
+    timed = jnp.isfinite(profile.times)
+    usable = timed & jnp.isfinite(profile.values) & (profile.weights > 0) & ~failed
+    times = (jnp.where(timed, profile.times, start) - start) / span
+    values = jnp.where(usable, profile.values, jnp.nan)
+    weights = jnp.where(usable, profile.weights, 0)
+    # Results do not depend on these units, so neither do their gradients.
+    scaling = jax.lax.stop_gradient(fit_scaling(values))
+    heaviest = jax.lax.stop_gradient(jnp.where(failed, 1, jnp.max(weights)))
+    rows = Rows(
+        jnp.where(timed, times, jnp.nan),
+        jnp.where(usable, scaling.standardise(values), 0),
+        weights / heaviest,
+    )
+    units = Units(
+        jnp.append(profile.origin_parts, start),
+        span,
+        Scaling(profile.offset + scaling.offset, scaling.scale),
+        scaling.scale * jnp.sqrt(heaviest),
+    )
+    noise = None if profile.noise is None else jnp.where(failed, 1, profile.noise / units.residual)
+    basis = basis_at(knots, jnp.where(usable, times, 0))
+    quadratic, summary = _least_squares(knots, basis, rows, noise)
+    return Problem(quadratic, rows, summary, units, worst(status, non_finite(quadratic)))
+
+
+def _data_status(profile: Profile) -> Int[Array, ""]:
+    return worst(
+        data_status(profile.times),
+        data_status(profile.values),
+        flag(jnp.isinf(profile.weights), Status.INFINITE_INPUT),
+        flag(profile.weights < 0, Status.BAD_SETTING),
+        Status.OK if profile.noise is None else setting_status(jnp.asarray(profile.noise)),
+    )
+
+
+def _knots(profile: Profile, intervals: int, adaptive: bool) -> tuple[Knots, Int[Array, ""]]:
+    distinct = jnp.asarray(profile.distinct)
+    count = jnp.sum(jnp.isfinite(distinct), dtype=jnp.int32)
+    distinct = jnp.where(jnp.isfinite(distinct), distinct, 0)
+    first, last = distinct[0], distinct[count - 1]
+    status = flag(count < profile.times_needed, Status.TOO_FEW_ROWS)
+    if profile.knots is not None:
+        knots = jnp.asarray(profile.knots)
+        slack = _KNOT_SLACK * (knots[-1] - knots[0])
+        covers = (count == 0) | ((knots[0] - slack <= first) & (last <= knots[-1] + slack))
+        valid = covers & jnp.all(jnp.diff(knots) > 0) & jnp.isfinite(slack)
+        return knots, worst(status, flag(~valid, Status.BAD_SETTING))
+    if not adaptive:
+        return jnp.linspace(first, last, intervals + 1, dtype=distinct.dtype), status
+    used = jnp.clip(count // TIMES_PER_INTERVAL, profile.intervals_needed, intervals)
+    steps = jnp.minimum(jnp.arange(intervals + 1, dtype=jnp.int32), used)
+    below, remainder = jnp.divmod(steps * ((count - 1) % used), used)
+    below += steps * ((count - 1) // used)
+    share = remainder.astype(distinct.dtype) / used.astype(distinct.dtype)
+    return distinct[below] + share * (distinct[below + 1] - distinct[below]), status
+
+
+def _least_squares(
+    knots: Knots, basis: Basis, rows: Rows, noise: Array | None
+) -> tuple[Quadratic, Summary]:
+    size, dtype = len(knots) + 2, knots.dtype
+    eps = float(jnp.finfo(dtype).eps)
+    weighted = rows.weights[:, None] * basis.values
+    places = jnp.arange(size - 3)[:, None] + jnp.arange(4)[None]
+
+    def by_interval(terms: Array) -> Array:
+        return jax.ops.segment_sum(terms, basis.interval, size - 3)
+
+    def moment_of(residuals: Array) -> Array:
+        return jnp.zeros(size, dtype).at[places].add(by_interval(weighted * residuals[:, None]))
+
+    blocks = by_interval(weighted[:, :, None] * basis.values[:, None])
+    gram = jnp.zeros((size, size), dtype).at[places[:, :, None], places[:, None]].add(blocks)
+
+    identity = jnp.eye(size, dtype=dtype)
+    roughness = _roughness(knots, jnp.sum(blocks, axis=(1, 2)))
+    count = jnp.sum(rows.weights > 0, dtype=dtype)
+    # Rounding in the sums must not make the matrix indefinite.
+    jitter = 4 * eps * jnp.sqrt(1 + count / size) * jnp.diag(gram)
+    padding = jnp.pad(jnp.diff(knots) == 0, (3, 0)).astype(dtype)
+    metric = gram + roughness + jnp.diag(jitter + padding)
+    factor = jnp.linalg.cholesky(jax.lax.stop_gradient(metric))
+    whitening = solve_triangular(factor, identity, lower=True).T
+
+    def refine(_: Array, coefficients: Array) -> Array:
+        pull = moment_of(rows.values - basis.curve(coefficients)) - roughness @ coefficients
+        return coefficients + whitening @ (pull @ whitening)
+
+    # The second pass removes the rounding of the first, and gives the gradient its missing terms.
+    coefficients = jax.lax.fori_loop(0, 2, refine, jnp.zeros(size, dtype))
+    residuals = rows.values - basis.curve(coefficients)
+    sse = jnp.sum(rows.weights * residuals**2)
+    rank = jnp.round(jnp.sum(whitening * (gram @ whitening)))
+    freedom = count - rank
+    variance = ratio(sse, freedom) if noise is None else noise**2
+    variance = jnp.maximum(variance, max(100 * eps, 1e-7) ** 2)
+    unresolved = _unresolved(knots, basis, rows, residuals, rank)
+    summary = Summary(gram, moment_of(residuals), sse, count, rank, freedom, variance, unresolved)
+    return Quadratic(knots, coefficients, metric, whitening), summary
+
+
+def _roughness(knots: Knots, masses: Float[Array, " intervals"]) -> Float[Array, "size size"]:
+    """A faint penalty on second differences, which decides the curve where there is no data.
+
+    Constraints that bridge g empty intervals have a squared condition number of g³ over the
+    penalty, so there it rises to keep that within the precision.
+    """
+    eps = float(jnp.finfo(knots.dtype).eps)
+    index = jnp.arange(len(masses), dtype=knots.dtype)
+    filled = (masses > 0) | (jnp.diff(knots) == 0)
+    previous = jax.lax.cummax(jnp.where(filled, index, -1))
+    following = jax.lax.cummin(jnp.where(filled, index, len(masses)), reverse=True)
+    gaps = jnp.pad(following - previous - 1, 1)
+    strength = jnp.maximum(eps**0.75, 4 * eps * jnp.maximum(gaps[:-1], gaps[1:]) ** 3)
+    lightest = jnp.min(masses, where=masses > 0, initial=1 / eps)
+    controls = control_slopes(knots, jnp.eye(len(knots) + 2, dtype=knots.dtype))
+    bends = reach(knots)[:, None] / 2 * jnp.diff(controls[:-1], axis=0)
+    return bends.T @ (lightest * strength[:, None] * bends)
+
+
+def _unresolved(knots: Knots, basis: Basis, rows: Rows, residuals: Array, rank: Array) -> Array:
+    """An analysis of variance of the residuals, between and within halves of the knot intervals.
+
+    A spline rings beside a kink, and follows noise that is correlated. Both leave residuals that
+    agree with their neighbours. Independent noise gives 0 about 97 times in 100.
+    """
+    middles = (knots[:-1] + knots[1:]) / 2
+    half = 2 * basis.interval + (rows.times > middles[basis.interval] + _KNOT_SLACK).astype(
+        jnp.int32
+    )
+    terms = jnp.stack([rows.weights, rows.weights * residuals], axis=1)
+    masses, sums = jax.ops.segment_sum(terms, half, 2 * len(middles)).T
+    cells = jnp.sum(masses > 0, dtype=knots.dtype)
+    between = jnp.sum(ratio(sums**2, masses))
+    within = jnp.sum(rows.weights * residuals**2) - between
+    # The means of the halves reproduce about nine tenths of a spline.
+    freedom = jnp.maximum(cells - 0.9 * rank, 1)
+    freedom_within = jnp.sum(rows.weights > 0, dtype=knots.dtype) - cells
+    by_chance = freedom + 2 * jnp.sqrt(2 * freedom * (1 + ratio(freedom, freedom_within)))
+    excess = between - by_chance * ratio(within, freedom_within)
+    return jnp.where(freedom_within > 0, _RINGING * jnp.maximum(excess, 0), 0)

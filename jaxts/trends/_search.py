@@ -1,0 +1,289 @@
+"""Branch and bound over the knot intervals that hold the transitions.
+
+A node is a box of intervals. Its bound keeps the constraints that hold wherever in the box the
+transitions lie, and for a box of one point that is the exact fit. A child starts from its parent's
+active set, and is set aside as soon as another node has a much lower bound.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxts._core import choose, compiled
+from jaxts.trends._alphabet import NEVER, Shape
+from jaxts.trends._problem import Quadratic, Summary
+from jaxts.trends._projection import (
+    SLOPE,
+    ActiveSet,
+    Constraints,
+    Geometry,
+    breach,
+    geometry_of,
+    project,
+    tolerance,
+    unconstrained,
+)
+
+Result = TypeVar("Result")
+
+# The nodes kept beside those that a descent to a leaf needs.
+_SPARE_NODES = 48
+_ACCELERATOR_BATCH = 256
+# A node is set aside once its bound is this many times the lowest of the others.
+_OVERSHOOT = 1.25
+
+
+class _Goal(NamedTuple):
+    """How far to search. Costs are rises in the sum of squares, in standard units."""
+
+    variance: Float[Array, ""]
+    max_nodes: Int[Array, ""]
+    # Visit every leaf that costs at most this much more than the best.
+    window: Float[Array, ""]
+    # Give up a sequence whose cost plus price is more than `patience` above an earlier one's.
+    patience: Float[Array, ""]
+
+
+class Leaf(NamedTuple):
+    """The exact fit for one choice of intervals. Its `state` has no frame."""
+
+    cost: Float[Array, ""]
+    places: Int[Array, " transitions"]
+    state: ActiveSet
+
+
+class Outcome(NamedTuple):
+    # Its cost is inf if the sequence was given up, or needs more knots than there are.
+    best: Leaf
+    # The most by which a leaf that was not visited could be cheaper.
+    gap: Float[Array, ""]
+    complete: Bool[Array, ""]
+    breach: Float[Array, ""]
+    nodes: Int[Array, ""]
+    # Prior times likelihood, summed over the visited leaves with a transition in each interval.
+    mass: Float[Array, "transitions intervals"]
+
+
+class _Node(NamedTuple):
+    # Inf in a slot that is empty.
+    bound: Float[Array, ""]
+    # The first and last interval for each transition.
+    box: Int[Array, "2 transitions"]
+    depth: Int[Array, ""]
+    solved: Bool[Array, ""]
+    state: ActiveSet
+
+
+class _Progress(NamedTuple):
+    pool: _Node
+    best: Leaf
+    nodes: Int[Array, ""]
+    mass: Float[Array, "transitions intervals"]
+
+
+@compiled
+def search(
+    quadratic: Quadratic,
+    summary: Summary,
+    shapes: Shape,
+    max_nodes: int,
+    window: float,
+    patience: float,
+) -> Outcome:
+    """The best fit of each sequence along the leading axis. It carries no gradient.
+
+    `window` and `patience` are as in `_Goal`, but in units of log likelihood.
+    """
+    variance = summary.variance + summary.unresolved / summary.rank
+    goal = _Goal(
+        variance,
+        jnp.asarray(max_nodes, jnp.int32),
+        2 * variance * window,
+        2 * summary.variance * patience,
+    )
+    arguments = quadratic, shapes, price_of(shapes, summary), goal
+    return _member_by_member(_search_all)(*jax.lax.stop_gradient(arguments))
+
+
+def price_of(shapes: Shape, summary: Summary) -> Float[Array, " sequences"]:
+    """The fall in the sum of squares that would justify each sequence's complexity."""
+    per_transition = summary.variance * jnp.log(jnp.maximum(summary.count, 1)) + summary.unresolved
+    return per_transition * shapes.complexity.astype(per_transition.dtype) / 2
+
+
+def _member_by_member(function: Callable[..., Result]) -> Callable[..., Result]:
+    """On a CPU, make `vmap` a loop. In lockstep, every member would wait for the slowest."""
+    batchable = custom_vmap(function)
+
+    @batchable.def_vmap
+    def batched(size: int, is_batched: list[Any], *arguments: Any) -> tuple[Result, Any]:
+        def member(index: Array) -> Result:
+            own = jax.tree.map(lambda m, a: a[index] if m else a, tuple(is_batched), arguments)
+            return batchable(*own) if on_cpu else function(*own)
+
+        on_cpu = jax.default_backend() == "cpu"
+        batch_size = None if on_cpu else min(size, _ACCELERATOR_BATCH)
+        result = jax.lax.map(member, jnp.arange(size), batch_size=batch_size)
+        return result, jax.tree.map(lambda _: True, result)
+
+    return batchable
+
+
+def _search_all(quadratic: Quadratic, shapes: Shape, prices: Array, goal: _Goal) -> Outcome:
+    geometry = geometry_of(quadratic)
+    widths = jnp.diff(quadratic.knots)
+
+    def one(lowest: Array, sequence: tuple[Shape, Array]) -> tuple[Array, Outcome]:
+        shape, price = sequence
+        outcome = _search_one(geometry, widths, shape, goal, lowest + goal.patience - price)
+        return jnp.minimum(lowest, outcome.best.cost + price), outcome
+
+    return jax.lax.scan(one, jnp.array(jnp.inf, widths.dtype), (shapes, prices))[1]
+
+
+def _search_one(
+    geometry: Geometry, widths: Array, shape: Shape, goal: _Goal, ceiling: Float[Array, ""]
+) -> Outcome:
+    dtype = widths.dtype
+    intervals = jnp.sum(widths > 0, dtype=jnp.int32)
+    real = shape.earliest < NEVER
+    levels = (len(widths) - 1).bit_length()
+    capacity = _SPARE_NODES + len(real) * levels
+    # Past this many open nodes the search goes depth first, so the pool cannot overflow.
+    crowd = capacity - 1 - levels * jnp.sum(real, dtype=jnp.int32)
+
+    def slack(cost: Array) -> Array:
+        return 4 * tolerance(dtype) * (cost + goal.variance)
+
+    def cutoff_of(best: Leaf) -> Array:
+        found = jnp.isfinite(best.cost)
+        return jnp.where(found, best.cost + goal.window - slack(best.cost), ceiling)
+
+    def unfinished(progress: _Progress) -> Array:
+        cutoff = cutoff_of(progress.best)
+        # However small the budget, there must be a fit to return.
+        may_go_on = (progress.nodes < goal.max_nodes) | jnp.isinf(cutoff)
+        return may_go_on & (jnp.min(progress.pool.bound) < cutoff)
+
+    def visit(progress: _Progress) -> _Progress:
+        pool, cutoff = progress.pool, cutoff_of(progress.best)
+        is_open = pool.bound < cutoff
+        dive = (jnp.sum(is_open, dtype=jnp.int32) >= crowd) | (progress.nodes >= goal.max_nodes)
+        deepest = jnp.max(jnp.where(is_open, pool.depth, 0))
+        eligible = is_open & (~dive | (pool.depth == deepest))
+        # Ties go to the deeper node, or a plateau would be searched to its last leaf.
+        priority = pool.bound - slack(pool.bound) * pool.depth.astype(dtype)
+        index = jax.lax.argmin(jnp.where(eligible, priority, jnp.inf), 0, jnp.int32)
+        node = _entry(pool, index)
+
+        # A solved node is halved. One half waits in its slot, and the other takes an empty one.
+        early, late = _halve(node.box, shape)
+        box = jnp.where(node.solved, early, node.box)
+        depth = node.depth + node.solved.astype(jnp.int32)
+        slot = jnp.where(node.solved, jax.lax.argmax(pool.bound, 0, jnp.int32), index)
+        slots = jnp.arange(capacity, dtype=jnp.int32)
+        rival = jnp.min(jnp.where(slots == slot, jnp.inf, pool.bound))
+        pause = jnp.where(dive, jnp.inf, _OVERSHOOT * (rival + 4 * goal.variance))
+        state, solved = project(
+            geometry,
+            constraints_of(box, shape, len(widths) + 1),
+            node.state,
+            jnp.minimum(cutoff, pause),
+        )
+        cost = jnp.sum(state.shift**2)
+
+        is_leaf = solved & jnp.all(box[0] == box[1])
+        leaf = Leaf(cost, box[0], state._replace(frame=None))
+        best = choose(
+            is_leaf & (cost < jnp.minimum(progress.best.cost, ceiling)), leaf, progress.best
+        )
+        mass = jax.lax.cond(
+            is_leaf & (goal.window > 0),
+            lambda: _weigh(progress, leaf, best.cost, widths, goal.variance),
+            lambda: progress.mass,
+        )
+        waiting = slots == index
+        pool = pool._replace(
+            box=jnp.where(waiting[:, None, None], late[None], pool.box),
+            depth=jnp.where(waiting, depth, pool.depth),
+            solved=pool.solved & ~waiting,
+        )
+        pruned = ~solved & (cutoff <= pause)
+        bound = jnp.where(is_leaf | pruned | ~jnp.isfinite(cost), jnp.inf, cost)
+        pool = _with_entry(pool, slot, _Node(bound, box, depth, solved, state))
+        return _Progress(pool, best, progress.nodes + 2 * node.solved.astype(jnp.int32), mass)
+
+    start = unconstrained(geometry)
+    infinite, zero = jnp.array(jnp.inf, dtype), jnp.zeros((), dtype)
+    box = jnp.stack([shape.earliest, jnp.where(real, intervals - shape.margin, NEVER)])
+    root = _Node(infinite, box, jnp.int32(0), jnp.array(False), start)
+    pool = jax.tree.map(lambda a: jnp.broadcast_to(a, (capacity, *a.shape)), root)
+    possible = intervals >= shape.intervals_needed
+    progress = _Progress(
+        pool._replace(bound=pool.bound.at[0].set(jnp.where(possible, zero, infinite))),
+        Leaf(infinite, box[0], start._replace(frame=None)),
+        jnp.int32(1),
+        jnp.zeros((len(real), len(widths)), dtype),
+    )
+    pool, best, nodes, mass = jax.lax.while_loop(unfinished, visit, progress)
+    lowest = jnp.min(pool.bound)
+    complete = ~(lowest < cutoff_of(best))
+    gap = jnp.where(complete, 0, jnp.maximum(jnp.minimum(best.cost, ceiling) - lowest, 0))
+    exact = constraints_of(jnp.stack([best.places, best.places]), shape, len(widths) + 1)
+    strayed = jnp.where(jnp.isfinite(best.cost), breach(geometry, exact, best.state.shift), 0)
+    return Outcome(best, gap, complete, strayed, nodes, mass)
+
+
+def _entry(pool: _Node, index: Int[Array, ""]) -> _Node:
+    read = functools.partial(
+        jax.lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False
+    )
+    return jax.tree.map(lambda a: read(a, index), pool)
+
+
+def _with_entry(pool: _Node, index: Int[Array, ""], node: _Node) -> _Node:
+    write = functools.partial(jax.lax.dynamic_update_index_in_dim, allow_negative_indices=False)
+    return jax.tree.map(lambda a, new: write(a, new, index, 0), pool, node)
+
+
+def _halve(box: Int[Array, "2 transitions"], shape: Shape) -> tuple[Array, Array]:
+    """The early and late half along the widest side, each tightened to keep the order."""
+    low, high = box
+    side = jax.lax.argmax(high - low, 0, jnp.int32)
+    middle = (low[side] + high[side]) >> 1
+    padding = low == NEVER
+    early = jnp.where(padding, NEVER, jnp.minimum(high, middle - shape.separation[:, side]))
+    late = jnp.maximum(low, middle + 1 + shape.separation[side])
+    return jnp.stack([low, early]), jnp.stack([late, high])
+
+
+def constraints_of(box: Int[Array, "2 transitions"], shape: Shape, knots: int) -> Constraints:
+    """The signs that every episode which may hold a knot, or touch an interval, agrees on."""
+    index = jnp.arange(knots, dtype=jnp.int32)[None, None]
+    start = jnp.pad(box[0], (1, 0), constant_values=-1)[None, :, None]
+    end = jnp.pad(box[1], (0, 1), constant_values=NEVER)[None, :, None]
+    past_start = index + jnp.array([0, 0, 1], jnp.int32)[:, None, None] > start
+    may_hold = past_start & (index <= end)
+
+    def agreed(signs: Array) -> Array:
+        by_kind = jnp.concatenate([signs, signs[SLOPE][None]])
+        return jnp.all(by_kind[:, :, None] | ~may_hold, axis=1)
+
+    return Constraints(
+        agreed(jnp.asarray(shape.non_negative)), agreed(jnp.asarray(shape.non_positive))
+    )
+
+
+def _weigh(progress: _Progress, leaf: Leaf, lowest: Array, widths: Array, variance: Array) -> Array:
+    """Add a leaf to the masses, which are relative to the likelihood of the best leaf so far."""
+    holds = leaf.places[:, None] == jnp.arange(len(widths), dtype=jnp.int32)[None]
+    relative = widths / jnp.mean(widths, where=widths > 0)
+    prior = jnp.prod(jnp.where(holds, relative[None], 1))
+    weight = prior * jnp.exp((lowest - leaf.cost) / (2 * variance))
+    fading = jnp.exp((lowest - progress.best.cost) / (2 * variance))
+    return fading * progress.mass + jnp.where(holds, weight, 0)
