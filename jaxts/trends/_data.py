@@ -1,5 +1,6 @@
 """From the user's times, values, weights and knots to padded arrays."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -76,7 +77,8 @@ def as_profile(
     if noise is not None and (noise := as_positive(noise, "noise", dtype)).ndim:
         raise ValueError("`noise` must be one number. Give uneven noise as `weights`.")
 
-    origin, offset = _first_finite(times), _first_finite(values).astype(dtype)
+    # The middle value, unlike the first or the least, is no sentinel.
+    origin, offset = _offset(times, np.min), _offset(values, _middle).astype(dtype)
     length = padded_length(rows)
     times, values, weights = (
         pad_front(narrow(array, name, dtype), length)
@@ -118,11 +120,16 @@ def as_profile(
     return profile, Layout(rows, kind, intervals, knots is None)
 
 
-def _first_finite(values: Values) -> np.ndarray:
+def _offset(values: Values, pick: Callable[[np.ndarray], Any]) -> np.ndarray:
     """A value to subtract before narrowing. Traced values are narrow already."""
-    if not isinstance(values, np.ndarray) or not (finite := np.isfinite(values)).any():
+    if not isinstance(values, np.ndarray) or not len(finite := values[np.isfinite(values)]):
         return np.zeros((), np.float32)
-    return np.asarray(values[finite.argmax()])
+    return np.asarray(pick(finite))
+
+
+def _middle(values: np.ndarray) -> Any:
+    sample = np.sort(values[:: len(values) // 64 + 1])
+    return sample[len(sample) // 2]
 
 
 def _distinct(times: Values, values: Values, weights: Values) -> Values:

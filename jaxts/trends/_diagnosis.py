@@ -5,36 +5,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtr
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
-    Status,
     Values,
     as_count,
     as_probability,
     as_vector,
-    compiled,
-    flag,
-    has_failed,
     narrow,
     pad_front,
     padded_length,
     report,
     storable,
     take_rows,
-    void_if_failed,
-    worst,
 )
-from jaxts.trends._alphabet import MAX_EPISODES, Shape, as_sequence, encode, sequences_of
-from jaxts.trends._face import binding_count
-from jaxts.trends._fit import DETAILS, MAX_NODES, noise_status, search_sequences
-from jaxts.trends._problem import Problem, Summary
-from jaxts.trends._results import Fit, Parts, added_sse, assemble, search_status
-from jaxts.trends._search import Leaf, Outcome, constraints_of, price_of
+from jaxts.trends._alphabet import MAX_EPISODES, as_sequence, encode, sequences_of
+from jaxts.trends._evidence import Rule, judge
+from jaxts.trends._fit import DETAILS, MAX_NODES, search_sequences
+from jaxts.trends._results import Fit
+from jaxts.trends._search import Plan
 
 Candidates = Sequence[str] | Mapping[str, str]
 Alphabet = Literal["ABCD", "UL", "PN"]
@@ -46,8 +36,8 @@ FALSE_ALARM = 0.001
 _ALPHABETS = {"ABCD": ("FEG", 10), "UL": ("F", MAX_EPISODES), "PN": ("O", MAX_EPISODES)}
 # Discovery gives up a sequence whose log posterior must be this far below an earlier one's.
 _PATIENCE = 3.0
-# A sequence may miss as much as this many extra episodes could gain from ringing, with no alarm.
-_RINGING_EPISODES = 3
+# Long sequences are many, so in discovery each transition quarters the prior.
+_THRIFT = math.log(4)
 
 
 @storable("trends.Diagnosis")
@@ -92,15 +82,6 @@ class Diagnosis(eqx.Module):
         return np.array([*labels, ""], object)[np.asarray(self.best)[None]].tolist()[0]
 
 
-class _Rule(NamedTuple):
-    # For each candidate, the searched sequences that count as it, then -1. Padding comes first.
-    stages: Int[Values, "candidates stages"]
-    priors: Float[Values, " candidates"]
-    false_alarm: Float[Values, ""]
-    penalised: bool
-    noise_is_known: bool
-
-
 def diagnose(
     t: Any,
     y: Any,
@@ -116,11 +97,12 @@ def diagnose(
 ) -> Diagnosis:
     """Say which of the `candidates` a series follows, and raise an alarm if none fits.
 
-    log posterior = log prior - SSE / 2σ² - df - c (ln n + U / σ²) / 2 + constant. Here df is the
-    degrees of freedom that the constraints leave, and c counts the transitions, plus a half for
-    each step from F to G, B, U and Q in the freest letter. U is what an extra episode could gain
-    from kinks or correlated noise, and is usually 0. Without these terms a longer sequence imitates
-    a shorter one, and wins. The cost is one `fit` for each candidate.
+    -2 log posterior = -2 log prior + SSE / σ² + κ df + c (ln n + U / σ²) + constant. Here c counts
+    the transitions, plus a half for each step from F to G, B, U and Q in the freest letter. df is
+    the degrees of freedom that the constraints leave; κ is 2 for a sequence with U, L or Q, and
+    otherwise 1. U is what an extra episode could gain from kinks or correlated noise, and is
+    usually 0. Without these terms a longer sequence imitates a shorter one, and wins. The cost is
+    one `fit` for each candidate.
 
     Args:
         t, y, knots, weights, max_nodes: As in `fit`.
@@ -133,7 +115,7 @@ def diagnose(
     """
     names, sequences = _as_candidates(candidates)
     stages = [[s[:i] for i in range(1, len(s) + 1)] if running else [s] for s in sequences]
-    options = _Options(knots, weights, noise, false_alarm, max_nodes)
+    options = _Options(knots, weights, noise, false_alarm, Plan(max_nodes))
     return report(_choose(t, y, names, stages, priors, options), **DETAILS)
 
 
@@ -155,7 +137,7 @@ def diagnose_published(
     the paper, and `diagnose` otherwise. The arguments are the same.
     """
     names, sequences = _as_candidates(candidates)
-    options = _Options(knots, weights, noise, false_alarm, max_nodes, penalised=False)
+    options = _Options(knots, weights, noise, false_alarm, Plan(max_nodes), penalised=False)
     return report(_choose(t, y, names, [[s] for s in sequences], priors, options), **DETAILS)
 
 
@@ -174,16 +156,18 @@ def discover(
     """Find the sequence with no list: `diagnose` among all that have at most `max_episodes`.
 
     `alphabet` is "ABCD", or "UL" for the slope alone, or "PN" for the curvature alone. A flat or
-    straight line is tried too. Short sequences go first, and a search is given up once its bound
-    shows that it cannot come near the best, so most cost a node or two. `alarm` means that the
-    series needs more episodes. The other arguments are those of `diagnose`.
+    straight line is tried too, and each transition quarters a sequence's prior. Short sequences go
+    first, and a search is given up once its bound puts it e³ behind an earlier one, before the term
+    for degrees of freedom. `alarm` means that the series needs more episodes. `max_nodes` holds for
+    each sequence, and the other arguments are those of `diagnose`.
     """
     if not isinstance(alphabet, str) or alphabet not in _ALPHABETS:
         raise ValueError(f"`alphabet` must be one of {tuple(_ALPHABETS)}, but is {alphabet!r}.")
     lines, most = _ALPHABETS[alphabet]
     max_episodes = as_count(max_episodes, "max_episodes", maximum=most)
     sequences = (*lines, *sequences_of(alphabet, max_episodes))
-    options = _Options(knots, weights, noise, false_alarm, max_nodes, patience=_PATIENCE)
+    plan = Plan(max_nodes, patience=_PATIENCE, thrift=_THRIFT)
+    options = _Options(knots, weights, noise, false_alarm, plan)
     return report(_choose(t, y, sequences, [[s] for s in sequences], None, options), **DETAILS)
 
 
@@ -192,9 +176,8 @@ class _Options(NamedTuple):
     weights: Any
     noise: Any
     false_alarm: Any
-    max_nodes: int
+    plan: Plan
     penalised: bool = True
-    patience: float = math.inf
 
 
 def _as_candidates(candidates: Any) -> tuple[tuple[str, ...], list[str]]:
@@ -213,7 +196,9 @@ def _as_candidates(candidates: Any) -> tuple[tuple[str, ...], list[str]]:
 
 
 def _as_priors(priors: Any, names: tuple[str, ...]) -> Values:
-    if isinstance(priors, Mapping):
+    # A pandas Series may be labelled, or only numbered.
+    labelled = hasattr(priors, "items") and any(isinstance(n, str) for n, _ in priors.items())
+    if labelled or isinstance(priors, Mapping):
         by_name = {str(name): prior for name, prior in priors.items()}
         if set(by_name) != set(names):
             raise ValueError(f"`priors` must have the keys {names}, but has {tuple(by_name)}.")
@@ -229,7 +214,7 @@ def _as_priors(priors: Any, names: tuple[str, ...]) -> Values:
 def _choose(
     t: Any, y: Any, names: tuple[str, ...], stages: list[list[str]], priors: Any, options: _Options
 ) -> Diagnosis:
-    knots, weights, noise, false_alarm, max_nodes, penalised, patience = options
+    knots, weights, noise, false_alarm, plan, penalised = options
     priors = _as_priors(priors, names)
     if (false_alarm := as_probability(false_alarm, "false_alarm")).ndim:
         raise ValueError(f"`false_alarm` must be one number, but has shape {false_alarm.shape}.")
@@ -237,92 +222,26 @@ def _choose(
     sequences = tuple(places)
     shapes = encode(sequences)
     # Every listed candidate must get a fit. Discovery passes over those that need more knots.
-    openings = [own[0] for own in stages] if math.isinf(patience) else sequences[:1]
+    openings = [own[0] for own in stages] if math.isinf(plan.patience) else sequences[:1]
     required = max(openings, key=lambda s: shapes.intervals_needed[places[s]])
-    searched, layout = search_sequences(
-        t, y, sequences, required, knots, weights, noise, max_nodes, patience=patience
-    )
+    searched, layout = search_sequences(t, y, sequences, required, knots, weights, noise, plan)
 
     length, dtype = padded_length(len(names), minimum=8), searched.problem.units.span.dtype
     table = np.full((len(names), shapes.letters.shape[1]), -1, np.int32)
     for row, own in zip(table, stages, strict=True):
         row[: len(own)] = [places[s] for s in own]
-    rule = _Rule(
+    rule = Rule(
         pad_front(table, length, -1),
         pad_front(narrow(priors, "priors", dtype), length, 0),
         false_alarm.astype(dtype),
+        plan.thrift,
         penalised,
         noise is not None,
     )
-    by_candidate, (best, p_value, alarm, deviation), parts = _judge(*searched, rule, len(names))
+    by_candidate, (best, p_value, alarm, deviation), parts = judge(*searched, rule, len(names))
     probabilities, sse, gap = take_rows(by_candidate, slice(length - len(names), None))
     fit = parts.as_fit(layout, max(map(len, sequences)))
     candidates = tuple(own[-1] for own in stages)
     return Diagnosis(
         probabilities, sse, gap, best, p_value, alarm, deviation, fit, fit.status, candidates, names
     )
-
-
-@compiled
-def _judge(
-    problem: Problem, shapes: Shape, outcomes: Outcome, rule: _Rule, count: int
-) -> tuple[tuple[Array, ...], tuple[Array, ...], Parts]:
-    summary, unit = problem.summary, problem.units.residual
-    found = jnp.isfinite(outcomes.best.cost)
-    added = jax.vmap(added_sse, (None, 0))(problem, outcomes.best)
-    bound = jax.vmap(_bound_freedom, (None, 0, 0))(problem, shapes, outcomes.best)
-    penalty = price_of(shapes, summary) - 2 * summary.variance * bound
-    misfit = added + jnp.where(rule.penalised, penalty, 0)
-    # Taking the least off first keeps small differences between large misfits.
-    misfit -= jax.lax.stop_gradient(jnp.min(misfit, where=found, initial=jnp.inf))
-
-    stages, priors = jnp.asarray(rule.stages), jnp.asarray(rule.priors)
-    listed = stages >= 0
-    counts = listed & found[stages]
-    score = jnp.where(counts, -misfit[stages] / (2 * summary.variance), -jnp.inf)
-    share = priors / jnp.maximum(jnp.sum(listed, axis=1, dtype=priors.dtype), 1)
-    log_prior = jnp.where(share > 0, jnp.log(jnp.where(share > 0, share, 1)), -jnp.inf)
-    probabilities = jnp.sum(jax.nn.softmax(score + log_prior[:, None], axis=(0, 1)), axis=1)
-    reached = jnp.take_along_axis(stages, jnp.argmax(score, axis=1)[:, None], axis=1)[:, 0]
-    best = jax.lax.argmax(probabilities, 0, jnp.int32)
-
-    valid = jnp.all((priors >= 0) & jnp.isfinite(priors)) & jnp.any(priors > 0)
-    valid &= (rule.false_alarm >= 0) & (rule.false_alarm <= 1)
-    status = worst(
-        search_status(outcomes),
-        noise_status(problem, rule.noise_is_known),
-        flag(~valid, Status.BAD_SETTING),
-    )
-    parts = assemble(problem, shapes, outcomes, reached[best], status)
-    sse = jnp.where(found, unit**2 * jnp.maximum(summary.sse + added, 0), jnp.inf)
-    p_values = _p_values(added, bound, summary, rule.noise_is_known)
-    by_candidate, p_value, deviation = void_if_failed(
-        (
-            (probabilities, sse[reached], unit**2 * outcomes.gap[reached]),
-            jnp.max(p_values, where=found, initial=0),
-            unit * jnp.sqrt(summary.variance),
-        ),
-        parts.status,
-    )
-    best = jnp.where(has_failed(parts.status), -1, best - (len(stages) - count))
-    return by_candidate, (best, p_value, ~(p_value >= rule.false_alarm), deviation), parts
-
-
-def _bound_freedom(problem: Problem, shape: Shape, leaf: Leaf) -> Float[Array, ""]:
-    """The degrees of freedom that a fit gives up, with equalities that the data happens to meet."""
-    knots = problem.quadratic.knots
-    signs = constraints_of(jnp.stack([leaf.places, leaf.places]), shape, len(knots))
-    exists = jnp.diff(knots, prepend=-1) > 0
-    flat, straight, _ = signs.non_negative & signs.non_positive & exists[None]
-    equalities = jnp.sum(straight, dtype=knots.dtype) + jnp.any(flat).astype(knots.dtype)
-    return jnp.maximum(binding_count(problem.quadratic, leaf.state), equalities)
-
-
-def _p_values(added: Array, bound: Array, summary: Summary, noise_is_known: bool) -> Array:
-    """An F test of each fit against the free spline, in Paulson's normal approximation."""
-    excess = added - _RINGING_EPISODES * summary.unresolved
-    bound = jnp.maximum(bound, 1)
-    root = jnp.cbrt(jnp.maximum(excess / (bound * summary.variance), 1e-9))
-    above = 2 / (9 * bound)
-    below = jnp.where(noise_is_known, 0, 2 / (9 * jnp.maximum(summary.freedom, 1)))
-    return ndtr((1 - above - (1 - below) * root) / jnp.sqrt(above + below * root**2))

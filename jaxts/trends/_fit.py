@@ -1,6 +1,5 @@
 """Fitting one sequence, and evaluating the fitted curve."""
 
-import math
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -23,7 +22,7 @@ from jaxts.trends._alphabet import Shape, as_sequence, encode
 from jaxts.trends._data import Layout, as_profile
 from jaxts.trends._problem import Problem, prepare
 from jaxts.trends._results import Fit, Parts, assemble, curve_at
-from jaxts.trends._search import Outcome, search
+from jaxts.trends._search import Outcome, Plan, search
 from jaxts.trends._spline import Spline
 
 MAX_NODES = 100_000
@@ -81,16 +80,16 @@ def fit(
     """
     sequence = as_sequence(sequence, "sequence")
     searched, layout = search_sequences(
-        t, y, (sequence,), sequence, knots, weights, None, max_nodes
+        t, y, (sequence,), sequence, knots, weights, None, Plan(max_nodes)
     )
     return report(_first_fit(*searched).as_fit(layout, len(sequence)), **DETAILS)
 
 
-def evaluate(fit: Fit, t: Any) -> Curve:
-    """The curve, its slope and its curvature at any times. Past the knots it goes on straight."""
+def evaluate(fit: Fit, times: Any) -> Curve:
+    """The curve, its slope and its curvature at `times`. Past the knots it goes on straight."""
     if fit.sse.ndim:
         raise ValueError("`fit` is a batch of fits. Evaluate it under `jax.vmap`.")
-    times = fit.clock.since_origin(t, "t")
+    times = fit.clock.since_origin(times, "times")
     length = padded_length(len(times))
     curve = _evaluate(fit.spline, fit.clock.span, fit.status, pad_front(times, length))
     return report(take_rows(curve, slice(length - len(times), None)), **DETAILS)
@@ -104,20 +103,18 @@ def search_sequences(
     knots: Any,
     weights: Any,
     noise: Any,
-    max_nodes: Any,
-    window: float = 0.0,
-    patience: float = math.inf,
+    plan: Plan,
 ) -> tuple[Searched, Layout]:
     """Search each of the checked sequences. The data and knots must suffice for `required`.
 
     The stages are compiled apart, so that another length of series reuses the search's program.
     """
-    max_nodes = as_count(max_nodes, "max_nodes", maximum=2**30)
+    plan = plan._replace(max_nodes=as_count(plan.max_nodes, "max_nodes", maximum=2**30))
     needed = int(encode((required,)).intervals_needed[0])
     profile, layout = as_profile(t, y, weights, knots, noise, required, needed)
     problem = prepare(profile, intervals=layout.intervals, adaptive=layout.adaptive)
     shapes = encode(sequences)
-    outcomes = search(problem.quadratic, problem.summary, shapes, max_nodes, window, patience)
+    outcomes = search(problem.quadratic, problem.summary, shapes, plan)
     return Searched(problem, shapes, outcomes), layout
 
 

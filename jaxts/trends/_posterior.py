@@ -3,7 +3,6 @@
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -12,13 +11,13 @@ from jaxts.trends._alphabet import Shape, as_sequence
 from jaxts.trends._fit import DETAILS, MAX_NODES, noise_status, search_sequences
 from jaxts.trends._problem import Problem
 from jaxts.trends._results import Fit, Parts, assemble
-from jaxts.trends._search import Outcome
+from jaxts.trends._search import Outcome, Plan
 from jaxts.trends._spline import ratio
 
 # Leaves whose log likelihood is this far below the best are left out.
 _WINDOW = 10.0
 # A spline can misplace a sharp feature by an interval, so each neighbour gets this share.
-_BLUR = 0.0
+_BLUR = 0.25
 
 
 @storable("trends.Posterior")
@@ -37,16 +36,16 @@ class Posterior(eqx.Module):
     fit: Fit
     status: Int[Array, "*batch"]
 
-    def quantile(self, q: Any) -> Any:
-        """The time before which each transition lies with probability `q`, which is one number."""
-        if (q := as_probability(q, "q", self.noise.dtype)).ndim:
-            raise ValueError(f"`q` must be one number, but has shape {q.shape}.")
-        return self.fit.clock.restore(_quantile(self.probabilities, self.fit.spline.knots, q))
-
     def interval(self, level: Any = 0.9) -> tuple[Any, Any]:
-        """The ends of each transition's central credible interval."""
-        level = as_probability(level, "level", self.noise.dtype)
-        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+        """The start and end of a credible interval for each transition.
+
+        It spans the knot intervals of highest density that together hold at least `level`. A
+        central interval would miss a transition at the very end of a nearly straight stretch.
+        """
+        if (level := as_probability(level, "level", self.noise.dtype)).ndim:
+            raise ValueError(f"`level` must be one number, but has shape {level.shape}.")
+        start, end = _densest(self.probabilities, self.fit.spline.knots, level)
+        return self.fit.clock.restore(start), self.fit.clock.restore(end)
 
 
 def posterior(
@@ -72,7 +71,7 @@ def posterior(
     """
     sequence = as_sequence(sequence, "sequence")
     searched, layout = search_sequences(
-        t, y, (sequence,), sequence, knots, weights, noise, max_nodes, window=_WINDOW
+        t, y, (sequence,), sequence, knots, weights, noise, Plan(max_nodes, window=_WINDOW)
     )
     probabilities, deviation, parts = _posterior(*searched, noise is not None)
     probabilities = take_rows(probabilities, slice(len(sequence) - 1))
@@ -94,12 +93,14 @@ def _posterior(
     return *void_if_failed((probabilities, deviation), parts.status), parts
 
 
-@jax.jit
-def _quantile(probabilities: Array, knots: Array, q: Array) -> Array:
-    before = jnp.cumsum(probabilities, axis=-1) - probabilities
-    covered = jnp.where(probabilities > 0, jnp.clip(ratio(q - before, probabilities), 0, 1), 0)
-    # An interval without probability is passed if some that lies later is reached.
-    later = jax.lax.cummax(covered, axis=covered.ndim - 1, reverse=True) - covered
-    first = (before == 0) & (probabilities == 0)
-    covered = jnp.where((probabilities == 0) & ((later > 0) | first), 1, covered)
-    return jnp.sum(covered * jnp.diff(knots)[..., None, :], axis=-1)
+@compiled
+def _densest(probabilities: Array, knots: Array, level: Array) -> tuple[Array, Array]:
+    starts, ends = knots[..., None, :-1], knots[..., None, 1:]
+    density = ratio(probabilities, ends - starts)
+    denser = density[..., None, :] > density[..., :, None]
+    above = jnp.sum(jnp.where(denser, probabilities[..., None, :], 0), axis=-1)
+    kept = (probabilities > 0) & (above <= level)
+    start = jnp.min(jnp.where(kept, starts, jnp.inf), axis=-1)
+    end = jnp.max(jnp.where(kept, ends, -jnp.inf), axis=-1)
+    valid = jnp.any(kept, axis=-1) & (level <= 1)
+    return jnp.where(valid, start, jnp.nan), jnp.where(valid, end, jnp.nan)

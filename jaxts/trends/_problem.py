@@ -17,6 +17,7 @@ from jaxts._core import (
     has_failed,
     non_finite,
     setting_status,
+    without_wild_values,
     worst,
 )
 from jaxts.trends._data import TIMES_PER_INTERVAL, Profile
@@ -93,7 +94,9 @@ def prepare(profile: Profile, *, intervals: int, adaptive: bool) -> Problem:
     timed = jnp.isfinite(profile.times)
     usable = timed & jnp.isfinite(profile.values) & (profile.weights > 0) & ~failed
     times = (jnp.where(timed, profile.times, start) - start) / span
-    values = jnp.where(usable, profile.values, jnp.nan)
+    tame, wild = without_wild_values(jnp.where(usable, profile.values, jnp.nan)[:, None])
+    values = tame[:, 0]
+    usable = ~jnp.isnan(values)
     weights = jnp.where(usable, profile.weights, 0)
     # Results do not depend on these units, so neither do their gradients.
     scaling = jax.lax.stop_gradient(fit_scaling(values))
@@ -112,7 +115,7 @@ def prepare(profile: Profile, *, intervals: int, adaptive: bool) -> Problem:
     noise = None if profile.noise is None else jnp.where(failed, 1, profile.noise / units.residual)
     basis = basis_at(knots, jnp.where(usable, times, 0))
     quadratic, summary = _least_squares(knots, basis, rows, noise)
-    return Problem(quadratic, rows, summary, units, worst(status, non_finite(quadratic)))
+    return Problem(quadratic, rows, summary, units, worst(status, wild, non_finite(quadratic)))
 
 
 def _data_status(profile: Profile) -> Int[Array, ""]:

@@ -118,10 +118,11 @@ def unconstrained(geometry: Geometry) -> ActiveSet:
 
 def project(
     geometry: Geometry, constraints: Constraints, state: ActiveSet, limit: Float[Array, ""]
-) -> tuple[ActiveSet, Bool[Array, ""]]:
+) -> tuple[ActiveSet, Bool[Array, ""], Bool[Array, ""]]:
     """Go on from `state` until the constraints hold or |shift|² passes `limit`.
 
-    `state` may come from any looser problem. Returns the new state, and whether it is final.
+    `state` may come from any looser problem. Returns the new state, whether it is final, and
+    whether the constraints hold. A final state can break them if the steps ran out.
     """
     max_steps = _STEPS_PER_COEFFICIENT * len(state.shift)
 
@@ -146,7 +147,8 @@ def project(
     state = run.state
     # Each step lets the active constraints drift by a rounding error.
     drift = _active_values(state, geometry.slopes + geometry.response @ state.shift)
-    return state._replace(shift=state.shift - drift @ state.frame), ~unfinished(run)
+    state = state._replace(shift=state.shift - drift @ state.frame)
+    return state, ~unfinished(run), ~run.violation.beyond_rounding
 
 
 def breach(geometry: Geometry, constraints: Constraints, shift: Array) -> Float[Array, ""]:

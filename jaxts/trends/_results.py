@@ -23,13 +23,11 @@ from jaxts.trends._alphabet import LETTERS, Shape
 from jaxts.trends._data import Layout
 from jaxts.trends._face import displacement
 from jaxts.trends._problem import Problem
-from jaxts.trends._projection import DIP, geometry_of, tolerance
-from jaxts.trends._search import Leaf, Outcome
+from jaxts.trends._projection import DIP, Constraints, geometry_of, tolerance
+from jaxts.trends._search import Leaf, Outcome, constraints_at
 from jaxts.trends._spline import Spline, as_spline, control_slopes, derivatives, ratio
 from jaxts.trends._time import Clock
 from jaxts.trends._transitions import transition_times
-
-_MAX_BREACH = 0.01
 
 
 class Episode(NamedTuple):
@@ -52,6 +50,7 @@ class Fit(eqx.Module):
         sse: The weighted sum of squared residuals.
         gap: The most by which other transition times could lower `sse`; 0 once the search is over.
         nodes: How many boxes of transition times the search made.
+        status: A `jaxts.Status`.
     """
 
     fitted: Float[Array, "*batch rows"]
@@ -150,7 +149,7 @@ def search_status(outcome: Outcome) -> Int[Array, ""]:
     """The status of one search, or the worst of several."""
     return worst(
         flag(~outcome.complete, Status.NOT_CONVERGED),
-        flag(outcome.breach > _MAX_BREACH, Status.RIDGE_TOO_SMALL),
+        flag(~outcome.accurate, Status.RIDGE_TOO_SMALL),
     )
 
 
@@ -162,6 +161,7 @@ def assemble(problem: Problem, shapes: Shape, outcomes: Outcome, index: Any, sta
     # Adding before differencing would round the small move to the size of the coefficients.
     controls = sum(control_slopes(quadratic.knots, c) for c in (quadratic.coefficients, move))
     spline = as_spline(quadratic.knots, quadratic.coefficients[0] + move[0], jnp.asarray(controls))
+    spline = _with_exact_signs(spline, constraints_at(leaf, shape))
 
     geometry = geometry_of(jax.lax.stop_gradient(quadratic))
     rounding = geometry.rounding + tolerance(move.dtype) * jnp.linalg.norm(leaf.state.shift)
@@ -184,7 +184,7 @@ def assemble(problem: Problem, shapes: Shape, outcomes: Outcome, index: Any, sta
     parts = Parts(
         curve_at(spline, problem.rows.times)[0],
         sse,
-        jnp.where(outcome.gap > 0, gap, 0),
+        jnp.where(outcome.accurate, jnp.where(outcome.gap > 0, gap, 0), jnp.inf),
         outcome.nodes,
         status,
         spline,
@@ -194,6 +194,13 @@ def assemble(problem: Problem, shapes: Shape, outcomes: Outcome, index: Any, sta
         jnp.where(has_failed(status), -1, shape.letters),
     )
     return void_if_failed(parts)
+
+
+def _with_exact_signs(spline: Spline, signs: Constraints) -> Spline:
+    """Clear the rounding errors of the wrong sign, which a very short interval would magnify."""
+    found = jnp.stack([spline.slopes, spline.curvatures])
+    wrong = jnp.where(found < 0, signs.non_negative[:DIP], signs.non_positive[:DIP])
+    return Spline(spline.knots, spline.values, *jnp.where(wrong, 0, found))
 
 
 def curve_at(spline: Spline, times: Float[Array, " rows"]) -> list[Float[Array, " rows"]]:

@@ -6,6 +6,7 @@ active set, and is set aside as soon as another node has a much lower bound.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,9 +17,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import choose, compiled
 from jaxts.trends._alphabet import NEVER, Shape
+from jaxts.trends._boxes import constraints_of, halve
 from jaxts.trends._problem import Quadratic, Summary
 from jaxts.trends._projection import (
-    SLOPE,
     ActiveSet,
     Constraints,
     Geometry,
@@ -36,16 +37,27 @@ _SPARE_NODES = 48
 _ACCELERATOR_BATCH = 256
 # A node is set aside once its bound is this many times the lowest of the others.
 _OVERSHOOT = 1.25
+_MAX_BREACH = 0.01
+
+
+class Plan(NamedTuple):
+    """How far to search, in units of log likelihood."""
+
+    max_nodes: int
+    # Visit every leaf that comes this near the best.
+    window: float = 0.0
+    # Give up a sequence that, with its price, must fall this far behind an earlier one.
+    patience: float = math.inf
+    # How much each transition lowers the log prior.
+    thrift: float = 0.0
 
 
 class _Goal(NamedTuple):
-    """How far to search. Costs are rises in the sum of squares, in standard units."""
+    """A plan in costs, which are rises in the sum of squares in standard units."""
 
     variance: Float[Array, ""]
     max_nodes: Int[Array, ""]
-    # Visit every leaf that costs at most this much more than the best.
     window: Float[Array, ""]
-    # Give up a sequence whose cost plus price is more than `patience` above an earlier one's.
     patience: Float[Array, ""]
 
 
@@ -55,6 +67,7 @@ class Leaf(NamedTuple):
     cost: Float[Array, ""]
     places: Int[Array, " transitions"]
     state: ActiveSet
+    feasible: Bool[Array, ""]
 
 
 class Outcome(NamedTuple):
@@ -63,7 +76,8 @@ class Outcome(NamedTuple):
     # The most by which a leaf that was not visited could be cheaper.
     gap: Float[Array, ""]
     complete: Bool[Array, ""]
-    breach: Float[Array, ""]
+    # False if rounding kept the solver from meeting the best leaf's constraints.
+    accurate: Bool[Array, ""]
     nodes: Int[Array, ""]
     # Prior times likelihood, summed over the visited leaves with a transition in each interval.
     mass: Float[Array, "transitions intervals"]
@@ -87,32 +101,24 @@ class _Progress(NamedTuple):
 
 
 @compiled
-def search(
-    quadratic: Quadratic,
-    summary: Summary,
-    shapes: Shape,
-    max_nodes: int,
-    window: float,
-    patience: float,
-) -> Outcome:
-    """The best fit of each sequence along the leading axis. It carries no gradient.
-
-    `window` and `patience` are as in `_Goal`, but in units of log likelihood.
-    """
+def search(quadratic: Quadratic, summary: Summary, shapes: Shape, plan: Plan) -> Outcome:
+    """The best fit of each sequence along the leading axis. It carries no gradient."""
+    # Misfit that the knots cannot resolve must not pass for certainty.
     variance = summary.variance + summary.unresolved / summary.rank
     goal = _Goal(
         variance,
-        jnp.asarray(max_nodes, jnp.int32),
-        2 * variance * window,
-        2 * summary.variance * patience,
+        jnp.asarray(plan.max_nodes, jnp.int32),
+        2 * variance * plan.window,
+        2 * summary.variance * plan.patience,
     )
-    arguments = quadratic, shapes, price_of(shapes, summary), goal
+    arguments = quadratic, shapes, price_of(shapes, summary, plan.thrift), goal
     return _member_by_member(_search_all)(*jax.lax.stop_gradient(arguments))
 
 
-def price_of(shapes: Shape, summary: Summary) -> Float[Array, " sequences"]:
+def price_of(shapes: Shape, summary: Summary, thrift: float) -> Float[Array, " sequences"]:
     """The fall in the sum of squares that would justify each sequence's complexity."""
-    per_transition = summary.variance * jnp.log(jnp.maximum(summary.count, 1)) + summary.unresolved
+    charge = jnp.log(jnp.maximum(summary.count, 1)) + 2 * thrift
+    per_transition = summary.variance * charge + summary.unresolved
     return per_transition * shapes.complexity.astype(per_transition.dtype) / 2
 
 
@@ -138,24 +144,37 @@ def _search_all(quadratic: Quadratic, shapes: Shape, prices: Array, goal: _Goal)
     geometry = geometry_of(quadratic)
     widths = jnp.diff(quadratic.knots)
 
-    def one(lowest: Array, sequence: tuple[Shape, Array]) -> tuple[Array, Outcome]:
-        shape, price = sequence
-        outcome = _search_one(geometry, widths, shape, goal, lowest + goal.patience - price)
-        return jnp.minimum(lowest, outcome.best.cost + price), outcome
+    transitions = shapes.earliest.shape[1]
+    box = jnp.zeros((2, transitions), jnp.int32)
+    infinite = jnp.array(jnp.inf, widths.dtype)
+    empty = _Node(infinite, box, jnp.int32(0), jnp.array(False), unconstrained(geometry))
+    capacity = _SPARE_NODES + transitions * _levels(widths)
+    # The sequences share one pool, since filling it costs as much as a small search.
+    pool = jax.tree.map(lambda a: jnp.broadcast_to(a, (capacity, *a.shape)), empty)
 
-    return jax.lax.scan(one, jnp.array(jnp.inf, widths.dtype), (shapes, prices))[1]
+    def one(carry: tuple[Array, _Node], sequence: tuple[Shape, Array]) -> tuple[Any, Outcome]:
+        (lowest, pool), (shape, price) = carry, sequence
+        ceiling = lowest + goal.patience - price
+        outcome, pool = _search_one(geometry, widths, shape, goal, ceiling, pool)
+        return (jnp.minimum(lowest, outcome.best.cost + price), pool), outcome
+
+    return jax.lax.scan(one, (infinite, pool), (shapes, prices))[1]
+
+
+def _levels(widths: Float[Array, " intervals"]) -> int:
+    """How many halvings pin one transition down."""
+    return (len(widths) - 1).bit_length()
 
 
 def _search_one(
-    geometry: Geometry, widths: Array, shape: Shape, goal: _Goal, ceiling: Float[Array, ""]
-) -> Outcome:
+    geometry: Geometry, widths: Array, shape: Shape, goal: _Goal, ceiling: Array, pool: _Node
+) -> tuple[Outcome, _Node]:
     dtype = widths.dtype
     intervals = jnp.sum(widths > 0, dtype=jnp.int32)
     real = shape.earliest < NEVER
-    levels = (len(widths) - 1).bit_length()
-    capacity = _SPARE_NODES + len(real) * levels
+    capacity = len(pool.bound)
     # Past this many open nodes the search goes depth first, so the pool cannot overflow.
-    crowd = capacity - 1 - levels * jnp.sum(real, dtype=jnp.int32)
+    crowd = capacity - 1 - _levels(widths) * jnp.sum(real, dtype=jnp.int32)
 
     def slack(cost: Array) -> Array:
         return 4 * tolerance(dtype) * (cost + goal.variance)
@@ -182,14 +201,14 @@ def _search_one(
         node = _entry(pool, index)
 
         # A solved node is halved. One half waits in its slot, and the other takes an empty one.
-        early, late = _halve(node.box, shape)
+        early, late = halve(node.box, shape)
         box = jnp.where(node.solved, early, node.box)
         depth = node.depth + node.solved.astype(jnp.int32)
         slot = jnp.where(node.solved, jax.lax.argmax(pool.bound, 0, jnp.int32), index)
         slots = jnp.arange(capacity, dtype=jnp.int32)
         rival = jnp.min(jnp.where(slots == slot, jnp.inf, pool.bound))
         pause = jnp.where(dive, jnp.inf, _OVERSHOOT * (rival + 4 * goal.variance))
-        state, solved = project(
+        state, solved, feasible = project(
             geometry,
             constraints_of(box, shape, len(widths) + 1),
             node.state,
@@ -198,7 +217,7 @@ def _search_one(
         cost = jnp.sum(state.shift**2)
 
         is_leaf = solved & jnp.all(box[0] == box[1])
-        leaf = Leaf(cost, box[0], state._replace(frame=None))
+        leaf = Leaf(cost, box[0], state._replace(frame=None), feasible)
         best = choose(
             is_leaf & (cost < jnp.minimum(progress.best.cost, ceiling)), leaf, progress.best
         )
@@ -221,12 +240,11 @@ def _search_one(
     start = unconstrained(geometry)
     infinite, zero = jnp.array(jnp.inf, dtype), jnp.zeros((), dtype)
     box = jnp.stack([shape.earliest, jnp.where(real, intervals - shape.margin, NEVER)])
-    root = _Node(infinite, box, jnp.int32(0), jnp.array(False), start)
-    pool = jax.tree.map(lambda a: jnp.broadcast_to(a, (capacity, *a.shape)), root)
     possible = intervals >= shape.intervals_needed
+    root = _Node(jnp.where(possible, zero, infinite), box, jnp.int32(0), jnp.array(False), start)
     progress = _Progress(
-        pool._replace(bound=pool.bound.at[0].set(jnp.where(possible, zero, infinite))),
-        Leaf(infinite, box[0], start._replace(frame=None)),
+        _with_entry(pool._replace(bound=jnp.full_like(pool.bound, jnp.inf)), jnp.int32(0), root),
+        Leaf(infinite, box[0], start._replace(frame=None), jnp.array(True)),
         jnp.int32(1),
         jnp.zeros((len(real), len(widths)), dtype),
     )
@@ -234,9 +252,9 @@ def _search_one(
     lowest = jnp.min(pool.bound)
     complete = ~(lowest < cutoff_of(best))
     gap = jnp.where(complete, 0, jnp.maximum(jnp.minimum(best.cost, ceiling) - lowest, 0))
-    exact = constraints_of(jnp.stack([best.places, best.places]), shape, len(widths) + 1)
-    strayed = jnp.where(jnp.isfinite(best.cost), breach(geometry, exact, best.state.shift), 0)
-    return Outcome(best, gap, complete, strayed, nodes, mass)
+    strayed = breach(geometry, constraints_at(best, shape), best.state.shift) > _MAX_BREACH
+    accurate = jnp.isinf(best.cost) | (best.feasible & ~strayed)
+    return Outcome(best, gap, complete, accurate, nodes, mass), pool
 
 
 def _entry(pool: _Node, index: Int[Array, ""]) -> _Node:
@@ -251,32 +269,8 @@ def _with_entry(pool: _Node, index: Int[Array, ""], node: _Node) -> _Node:
     return jax.tree.map(lambda a, new: write(a, new, index, 0), pool, node)
 
 
-def _halve(box: Int[Array, "2 transitions"], shape: Shape) -> tuple[Array, Array]:
-    """The early and late half along the widest side, each tightened to keep the order."""
-    low, high = box
-    side = jax.lax.argmax(high - low, 0, jnp.int32)
-    middle = (low[side] + high[side]) >> 1
-    padding = low == NEVER
-    early = jnp.where(padding, NEVER, jnp.minimum(high, middle - shape.separation[:, side]))
-    late = jnp.maximum(low, middle + 1 + shape.separation[side])
-    return jnp.stack([low, early]), jnp.stack([late, high])
-
-
-def constraints_of(box: Int[Array, "2 transitions"], shape: Shape, knots: int) -> Constraints:
-    """The signs that every episode which may hold a knot, or touch an interval, agrees on."""
-    index = jnp.arange(knots, dtype=jnp.int32)[None, None]
-    start = jnp.pad(box[0], (1, 0), constant_values=-1)[None, :, None]
-    end = jnp.pad(box[1], (0, 1), constant_values=NEVER)[None, :, None]
-    past_start = index + jnp.array([0, 0, 1], jnp.int32)[:, None, None] > start
-    may_hold = past_start & (index <= end)
-
-    def agreed(signs: Array) -> Array:
-        by_kind = jnp.concatenate([signs, signs[SLOPE][None]])
-        return jnp.all(by_kind[:, :, None] | ~may_hold, axis=1)
-
-    return Constraints(
-        agreed(jnp.asarray(shape.non_negative)), agreed(jnp.asarray(shape.non_positive))
-    )
+def constraints_at(leaf: Leaf, shape: Shape) -> Constraints:
+    return constraints_of(jnp.stack([leaf.places, leaf.places]), shape, len(leaf.state.shift) - 2)
 
 
 def _weigh(progress: _Progress, leaf: Leaf, lowest: Array, widths: Array, variance: Array) -> Array:

@@ -17,6 +17,9 @@ def least_sse(t, y, sequence, transitions, knots, weights=None):
     keep = np.isfinite(t + y) & (weights > 0)
     start, span = knots[0], knots[-1] - knots[0]
     t, transitions, knots = ((np.asarray(a) - start) / span for a in (t[keep], transitions, knots))
+    # A straight episode takes whole intervals, so it matters on which side of a knot it ends.
+    nearest = knots[np.abs(knots[:, None] - transitions).argmin(axis=0)]
+    transitions = np.where(np.abs(nearest - transitions) < 1e-6, nearest, transitions)
     basis = BSpline(np.pad(knots, 3, mode="edge"), np.eye(len(knots) + 2), 3)
     root = np.sqrt(weights[keep])
     design, target = root[:, None] * basis(t), root * (y[keep] - y[keep].mean())

@@ -1,0 +1,116 @@
+"""Episodes of a shape-constrained spline, and the posteriors of its sequence and transitions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxts import trends
+from jaxts._core import as_count, as_vector, has_failed
+from jaxts.plot._axes import new_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# An episode's hue gives its slope, and its depth the curvature.
+_SHADES = {
+    "A": "#fde3cf",
+    "E": "#fbd0b0",
+    "L": "#fbd0b0",
+    "D": "#f7b98c",
+    "B": "#b5d4ee",
+    "G": "#cbe1f3",
+    "U": "#cbe1f3",
+    "C": "#e2eef9",
+    "P": "#e3ddf0",
+    "N": "#dcefd9",
+}
+_NEUTRAL, _LINE = "#eeeeee", "#0b3d6b"
+_CURVE_POINTS = 512
+
+
+def episode_chart(
+    t: Any, y: Any, fit: trends.Fit, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the data and the fitted curve, with each episode shaded and lettered.
+
+    `label` names the vertical axis in plain text. Durations are drawn in days. Without `ax`, a new
+    pyplot figure is made.
+    """
+    _check_single(fit, "fit")
+    clock, values = fit.clock, np.asarray(as_vector(y, "y"))
+    times = clock.restore(np.asarray(clock.since_origin(t, "t")) / np.asarray(clock.span))
+    if len(times) != len(values):
+        raise ValueError(f"`t` has {len(times)} rows, but `y` has {len(values)}.")
+    grid = clock.restore(np.linspace(0, 1, _CURVE_POINTS))
+
+    ax = new_axes() if ax is None else ax
+    ax.plot(_drawable(times), values, ".", color="0.45", markersize=3)
+    ax.plot(_drawable(grid), trends.evaluate(fit, grid).value, color=_LINE, linewidth=1.5)
+    for letter, *edges in fit.episodes:
+        start, end = _drawable(np.array(edges))
+        ax.axvspan(start, end, facecolor=_SHADES.get(letter, _NEUTRAL), edgecolor="white", zorder=0)
+        middle, along_time = start + (end - start) / 2, ax.get_xaxis_transform()
+        ax.text(middle, 0.98, letter, transform=along_time, ha="center", va="top", weight="bold")
+    ax.margins(x=0, y=0.12)
+    if label is not None:
+        ax.set_ylabel(label, parse_math=False)
+    return ax
+
+
+def diagnosis_chart(diagnosis: trends.Diagnosis, *, top: int = 8, ax: Axes | None = None) -> Axes:
+    """Draw a bar for each of the `top` most probable candidates, in the order they were given.
+
+    If the diagnosis has raised its alarm, the bars are grey and the axis says so.
+    """
+    _check_single(diagnosis, "diagnosis")
+    probabilities = np.asarray(diagnosis.probabilities)
+    shown = np.sort(np.argsort(-probabilities, kind="stable")[: as_count(top, "top")])
+    pairs = [(diagnosis.names[i], diagnosis.candidates[i]) for i in shown]
+    labels = [name if name == letters else f"{name} ({letters})" for name, letters in pairs]
+
+    ax = new_axes() if ax is None else ax
+    places = np.arange(len(shown))
+    bars = ax.barh(places, probabilities[shown], color="0.6" if diagnosis.alarm else _LINE)
+    ax.bar_label(bars, fmt="%.2f", padding=3)
+    ax.set_yticks(places, labels, parse_math=False)
+    ax.set(xlim=(0, 1.2), xticks=np.linspace(0, 1, 3), ylim=(len(shown) - 0.4, -0.6))
+    ax.set_xlabel("probability, but no candidate fits" if diagnosis.alarm else "probability")
+    return ax
+
+
+def transition_chart(
+    posterior: trends.Posterior, *, level: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """Draw the density of each transition's time, with its credible interval at `level` below."""
+    _check_single(posterior, "posterior")
+    sequence, knots = posterior.fit.sequence, _drawable(posterior.fit.knots)
+    if len(sequence) == 1:
+        raise ValueError(f"`posterior` is of {sequence!r}, which has no transitions to draw.")
+    widths = np.diff(np.asarray(posterior.fit.spline.knots))[: len(knots) - 1]
+    densities = np.asarray(posterior.probabilities)[:, : len(widths)] / widths
+    densities /= densities.max()
+    intervals = _drawable(np.stack(posterior.interval(level), axis=1))
+
+    ax = new_axes() if ax is None else ax
+    for i, (density, interval) in enumerate(zip(densities, intervals, strict=True)):
+        name, colour = f"{sequence[i]} to {sequence[i + 1]}", f"C{i}"
+        steps = np.append(density, 0)
+        ax.fill_between(knots, steps, step="post", color=colour, alpha=0.6, lw=0, label=name)
+        ax.plot(interval, [-0.05 * (i + 1)] * 2, "|-", color=colour)
+    ax.set(yticks=[], ylabel="density", xlim=(knots[0], knots[-1]))
+    ax.legend(title=f"{100 * level:g}% intervals below", frameon=False)
+    return ax
+
+
+def _check_single(result: trends.Fit | trends.Diagnosis | trends.Posterior, name: str) -> None:
+    if result.status.ndim:
+        raise ValueError(f"`{name}` is a batch. Take one member with `jax.tree.map` first.")
+    if has_failed(result.status):
+        raise ValueError(f"`{name}` has failed, so there is nothing to draw. See its `status`.")
+
+
+def _drawable(times: np.ndarray) -> np.ndarray:
+    """Matplotlib has no axis for durations."""
+    return times / np.timedelta64(1, "D") if times.dtype.kind == "m" else times
