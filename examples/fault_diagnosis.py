@@ -17,7 +17,6 @@ from jaxts import datasets, plot, trends
 SEQUENCES = {"normal": "BC", "aeration": "BCBC", "feed_ramp": "BCDA"}
 HOURS = np.arange(1.0, 401)
 NOISE = 0.02
-LABEL = "penicillin (g/L)"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -33,22 +32,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
         batches[condition] = np.asarray(batch.penicillin) + NOISE * rng.normal(size=len(HOURS))
 
     figure = Figure(figsize=(12, 8), layout="constrained")
-    profiles, fits, posteriors = figure.subplots(3, 3, height_ratios=(3, 3, 2))
+    rows = figure.subfigures(3, height_ratios=(3, 3, 2))
+    profiles, fits, posteriors = (row.subplots(1, 3, sharey=True) for row in rows)
     print(f"{'batch':<12}{'diagnosis':<12}{'published rule':<16}transitions (h)")
     for column, (condition, y) in enumerate(batches.items()):
         diagnosis = trends.diagnose(HOURS, y, SEQUENCES)
         published = trends.diagnose_published(HOURS, y, SEQUENCES)
         transitions = ", ".join(f"{hour:.0f}" for hour in diagnosis.fit.transitions)
         print(f"{condition:<12}{diagnosis.name:<12}{published.name:<16}{transitions}")
-        plot.episode_chart(HOURS, y, diagnosis.fit, label=LABEL, ax=profiles[column])
+        plot.episode_chart(HOURS, y, diagnosis.fit, ax=profiles[column])
         profiles[column].set(title=f"The {condition} batch", xlabel="hours")
         plot.diagnosis_chart(diagnosis, ax=posteriors[column])
         posteriors[column].set_title(f"Posterior of the {condition} batch")
 
     for ax, sequence in zip(fits, SEQUENCES.values(), strict=True):
         fit = trends.fit(HOURS, batches["aeration"], sequence)
-        plot.episode_chart(HOURS, batches["aeration"], fit, label=LABEL, ax=ax)
-        ax.set(title=f"The aeration batch as {sequence}: SSE {fit.sse:.3f}", xlabel="hours")
+        plot.episode_chart(HOURS, batches["aeration"], fit, ax=ax)
+        ax.set(title=f"Aeration batch as {sequence}: SSE {fit.sse:.3f}", xlabel="hours")
+    for ax in (profiles[0], fits[0]):
+        ax.set_ylabel("penicillin (g/L)")
     figure.savefig(output, dpi=80)
     print(f"Wrote {output}")
 

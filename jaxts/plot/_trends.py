@@ -28,6 +28,7 @@ _SHADES = {
 }
 _NEUTRAL, _LINE = "#eeeeee", "#0b3d6b"
 _CURVE_POINTS = 512
+_CROWDED = 0.03
 
 
 def episode_chart(
@@ -48,11 +49,18 @@ def episode_chart(
     ax = new_axes() if ax is None else ax
     ax.plot(_drawable(times), values, ".", color="0.45", markersize=3)
     ax.plot(_drawable(grid), trends.evaluate(fit, grid).value, color=_LINE, linewidth=1.5)
+    first, last = _drawable(grid[[0, -1]])
+    previous, row = -np.inf, 0
     for letter, *edges in fit.episodes:
         start, end = _drawable(np.array(edges))
         ax.axvspan(start, end, facecolor=_SHADES.get(letter, _NEUTRAL), edgecolor="white", zorder=0)
-        middle, along_time = start + (end - start) / 2, ax.get_xaxis_transform()
-        ax.text(middle, 0.98, letter, transform=along_time, ha="center", va="top", weight="bold")
+        middle = start + (end - start) / 2
+        # The letters of short episodes step down, so that they do not overlap.
+        place = (middle - first) / (last - first)
+        previous, row = place, row + 1 if place - previous < _CROWDED else 0
+        offset = {"xytext": (0, -14 - 12 * row), "textcoords": "offset points"}
+        ax.annotate(letter, (middle, 1), xycoords=("data", "axes fraction"), ha="center", **offset)
+    _shorten_dates(ax, grid)
     ax.margins(x=0, y=0.12)
     if label is not None:
         ax.set_ylabel(label, parse_math=False)
@@ -100,6 +108,7 @@ def transition_chart(
         ax.fill_between(knots, steps, step="post", color=colour, alpha=0.6, lw=0, label=name)
         ax.plot(interval, [-0.05 * (i + 1)] * 2, "|-", color=colour)
     ax.set(yticks=[], ylabel="density", xlim=(knots[0], knots[-1]))
+    _shorten_dates(ax, knots)
     ax.legend(title=f"{100 * level:g}% intervals below", frameon=False)
     return ax
 
@@ -109,6 +118,14 @@ def _check_single(result: trends.Fit | trends.Diagnosis | trends.Posterior, name
         raise ValueError(f"`{name}` is a batch. Take one member with `jax.tree.map` first.")
     if has_failed(result.status):
         raise ValueError(f"`{name}` has failed, so there is nothing to draw. See its `status`.")
+
+
+def _shorten_dates(ax: Axes, times: np.ndarray) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    if times.dtype.kind == "M":
+        ax.xaxis.set_major_locator(locator := AutoDateLocator())
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _drawable(times: np.ndarray) -> np.ndarray:
