@@ -64,8 +64,9 @@ def fit(
 
     This is the shape-constrained spline of Villez, Venkatasubramanian and Rengaswamy (2013). The
     signs hold at all times, not only at the knots, and branch and bound proves the transition
-    times globally optimal. The cost is O(rows) once, then O(knots²) for each step of the search,
-    whose nodes multiply with every transition that the data does not pin down.
+    times globally optimal among those that leave each episode a knot. The cost is O(rows) once,
+    then O(knots²) for each step of the search, whose nodes multiply with every transition that the
+    data does not pin down. A sentinel such as -9999 is taken as a gap, with a warning.
 
     Args:
         t: Numbers, dates or durations, in any order and with any repeats. NaN is missing.
