@@ -3,7 +3,8 @@
 Penicillin batches have 400 hourly values, a recipe drawn from the usual spread between batches, and
 white noise in g/L. Settings are the defaults, in float32, unless a table says otherwise. The
 penalties of `diagnose` and `discover` and the form of the credible intervals were chosen with other
-batches of these same faults in view. Speed is on [its own page](trends_speed.md).
+batches of these same faults in view. Some aeration batches have a faint convex stretch before the
+air returns at 200 h; they count as BCBC too. Speed is on [its own page](trends_speed.md).
 """
 
 import functools
@@ -131,10 +132,16 @@ def diagnosis(report: Report) -> None:
             ),
             "nearest mean curve": _by_curve,
         }
-        runs = [("diagnose", noise) for noise in (0.005, 0.02, 0.05, 0.1, 0.2)]
-        runs += [("diagnose_published", 0.02), *(("nearest mean curve", s) for s in (0.02, 0.2))]
-        for rule, noise in runs:
-            count = BATCHES if (rule, noise) == ("diagnose", 0.02) else 100
+        for rule, noise, count in (
+            ("diagnose", 0.005, 100),
+            ("diagnose", 0.02, BATCHES),
+            ("diagnose", 0.05, 50),
+            ("diagnose", 0.1, 50),
+            ("diagnose", 0.2, 50),
+            ("diagnose_published", 0.02, 100),
+            ("nearest mean curve", 0.02, BATCHES),
+            ("nearest mean curve", 0.2, BATCHES),
+        ):
             shares = {
                 f"{c} ({s})": percent([rules[rule](y) == s for y in batches(c, noise, count)])
                 for c, s in CONDITIONS.items()
@@ -173,7 +180,10 @@ def discovery(report: Report) -> None:
 
 def _true_transitions(curve: np.ndarray, sequence: str) -> np.ndarray:
     letters = _letters(curve[2:] - curve[:-2], np.diff(curve, 2))
-    changes = np.flatnonzero(letters[1:] != letters[:-1])[: len(sequence) - 1]
+    changes = np.flatnonzero(letters[1:] != letters[:-1])
+    if sequence == "BCBC":
+        # Pass over the faint convex stretch that some batches have.
+        changes = changes[[0, -2, -1]]
     assert "".join(letters[[0, *(changes + 1)]]) == sequence
     return HOURS[1:-1][changes] + 0.5
 

@@ -87,13 +87,14 @@ class Oracle:
         return found
 
     def _solve(self, constraints):
-        design, target = self.design, self.target
+        q, r = np.linalg.qr(self.design)
+        free = np.sum((self.target - q @ (self.target @ q)) ** 2)
         # The solver's tolerances are absolute, so it gets the residuals in units of their own size.
-        unit = np.linalg.norm(target - design @ np.linalg.lstsq(design, target)[0])
-        unit = max(unit, 1e-3 * np.linalg.norm(target))
-        problem = cp.Problem(cp.Minimize(cp.norm(design @ self.beta - target / unit)), constraints)
-        problem.solve(cp.CLARABEL)
-        return (unit * problem.value) ** 2
+        unit = np.sqrt(max(free, 1e-6 * np.sum(self.target**2)))
+        excess = cp.sum_squares(r @ self.beta - self.target @ q / unit)
+        problem = cp.Problem(cp.Minimize(excess), constraints)
+        problem.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
+        return free + unit**2 * problem.value
 
 
 def sse_error(fit, t, y, weights=None):
