@@ -9,7 +9,6 @@ air returns at 200 h; they count as BCBC too. Speed is on [its own page](trends_
 
 import functools
 import itertools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -60,7 +59,6 @@ def percent(hits: Any) -> str:
 
 def _oracle() -> Any:
     require("cvxpy")
-    warnings.filterwarnings("ignore", "Solution may be inaccurate")
     return require("tests.trends.oracle")
 
 

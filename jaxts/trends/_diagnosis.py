@@ -37,7 +37,9 @@ _ALPHABETS = {"ABCD": ("FEG", 10), "UL": ("F", MAX_EPISODES), "PN": ("O", MAX_EP
 # Discovery gives up a sequence whose log posterior must be this far below an earlier one's.
 _PATIENCE = 3.0
 # Long sequences are many, so in discovery each transition quarters the prior.
-_THRIFT = math.log(4)
+_DISCOVERY_THRIFT = math.log(4)
+# Noise in the latest values can mimic a new episode, and a running batch is looked at often.
+_RUNNING_THRIFT = math.log(10)
 
 
 @storable("trends.Diagnosis")
@@ -108,14 +110,16 @@ def diagnose(
         t, y, knots, weights, max_nodes: As in `fit`.
         candidates: Sequences, or a mapping from names such as "normal" to sequences.
         priors: A weight for each candidate, in their order or by name. By default they are equal.
-        running: The batch has not ended, so it may be in any episode of a candidate, each with the
-            same prior. Candidates share the probability for as long as they agree.
+        running: The batch has not ended, so it may be in any episode of a candidate. Each
+            transition so far divides the prior by 10. Candidates share the probability for as long
+            as they agree.
         noise: σ. By default it comes from the residuals of the spline without constraints.
         false_alarm: The `p_value` below which `alarm` is set.
     """
     names, sequences = _as_candidates(candidates)
     stages = [[s[:i] for i in range(1, len(s) + 1)] if running else [s] for s in sequences]
-    options = _Options(knots, weights, noise, false_alarm, Plan(max_nodes))
+    plan = Plan(max_nodes, thrift=_RUNNING_THRIFT if running else 0.0)
+    options = _Options(knots, weights, noise, false_alarm, plan)
     return report(_choose(t, y, names, stages, priors, options), **DETAILS)
 
 
@@ -166,7 +170,7 @@ def discover(
     lines, most = _ALPHABETS[alphabet]
     max_episodes = as_count(max_episodes, "max_episodes", maximum=most)
     sequences = (*lines, *sequences_of(alphabet, max_episodes))
-    plan = Plan(max_nodes, patience=_PATIENCE, thrift=_THRIFT)
+    plan = Plan(max_nodes, patience=_PATIENCE, thrift=_DISCOVERY_THRIFT)
     options = _Options(knots, weights, noise, false_alarm, plan)
     return report(_choose(t, y, sequences, [[s] for s in sequences], None, options), **DETAILS)
 

@@ -136,7 +136,7 @@ def _evaluate(spline: Spline, span: Array, status: Array, times: Array) -> Curve
     timed = jnp.isfinite(times)
     unit_times = jnp.where(timed, jnp.where(timed, times, 0) / span, jnp.nan)
     value, slope, curvature = (jnp.where(timed, a, 0) for a in curve_at(spline, unit_times))
-    found = (jnp.where(timed, a, jnp.nan) for a in (value, slope / span, curvature / span / span))
-    return void_if_failed(
-        Curve(*found, worst(status, flag(jnp.isinf(times), Status.INFINITE_INPUT)))
-    )
+    scaled = (value, slope / span, curvature / span / span)
+    value, slope, curvature = (jnp.where(timed, a, jnp.nan) for a in scaled)
+    status = worst(status, flag(jnp.isinf(times), Status.INFINITE_INPUT))
+    return void_if_failed(Curve(value, slope, curvature, status))

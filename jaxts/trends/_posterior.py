@@ -61,10 +61,10 @@ def posterior(
     """Credible intervals for the transition times of `sequence`.
 
     Each choice of knot intervals for the transitions weighs exp(-SSE / 2σ²) times the product of
-    their widths. The search of `fit` goes on until it has visited all that come within e⁻¹⁰ of the
-    best. A quarter of each interval's probability then goes to either neighbour, because a spline
-    can misplace a sharp feature by that much. More knots give narrower intervals, until the noise
-    sets the limit.
+    their widths, over that of the inner episodes' lengths. The search of `fit` goes on until it has
+    visited all that come within e⁻¹⁰ of the best likelihood. A quarter of each interval's
+    probability then goes to either neighbour, because a spline can misplace a sharp feature by that
+    much. More knots give narrower intervals, until the noise sets the limit.
 
     `noise` is σ. By default it comes from the residuals of the spline without constraints. The
     other arguments are those of `fit`.

@@ -54,7 +54,7 @@ class Summary(NamedTuple):
     gram: Float[Array, "size size"]
     moment: Float[Array, " size"]
     sse: Float[Array, ""]
-    count: Float[Array, ""]
+    observed: Float[Array, ""]
     # The degrees of freedom of the spline and of its residuals.
     rank: Float[Array, ""]
     freedom: Float[Array, ""]
@@ -109,7 +109,7 @@ def prepare(profile: Profile, *, intervals: int, adaptive: bool) -> Problem:
     units = Units(
         jnp.append(profile.origin_parts, start),
         span,
-        Scaling(profile.offset + scaling.offset, scaling.scale),
+        Scaling(scaling.offset + profile.offset, scaling.scale),
         scaling.scale * jnp.sqrt(heaviest),
     )
     noise = None if profile.noise is None else jnp.where(failed, 1, profile.noise / units.residual)
@@ -120,8 +120,8 @@ def prepare(profile: Profile, *, intervals: int, adaptive: bool) -> Problem:
 
 def _data_status(profile: Profile) -> Int[Array, ""]:
     return worst(
-        data_status(profile.times),
-        data_status(profile.values),
+        data_status(jnp.asarray(profile.times)),
+        data_status(jnp.asarray(profile.values)),
         flag(jnp.isinf(profile.weights), Status.INFINITE_INPUT),
         flag(profile.weights < 0, Status.BAD_SETTING),
         Status.OK if profile.noise is None else setting_status(jnp.asarray(profile.noise)),

@@ -55,7 +55,7 @@ class ActiveSet(NamedTuple):
 
 
 class _Violation(NamedTuple):
-    index: Int[Array, ""]
+    constraint: Int[Array, ""]
     first: Int[Array, ""]
     stencil: Float[Array, " 3"]
     amount: Float[Array, ""]
@@ -133,7 +133,7 @@ def project(
         state, independent = _take_in(geometry, run.state, run.violation)
         # Constraints are homogeneous, so one that the active ones span can fail only by rounding.
         index = jnp.arange(run.rounding.size, dtype=jnp.int32).reshape(run.rounding.shape)
-        excused = ~independent & (index == run.violation.index)
+        excused = ~independent & (index == run.violation.constraint)
         rounding = jnp.where(excused, 4 * run.violation.amount, run.rounding)
         violation = _worst_violation(geometry, constraints, state.shift, rounding)
         return _Run(state, violation, rounding, run.steps + 1)
@@ -284,7 +284,7 @@ def _release(geometry: Geometry, state: ActiveSet, slot: Int[Array, ""]) -> Acti
     error = jnp.where(state.active, raised - chosen.astype(row.dtype), state.frame @ row)
     row -= error @ state.frame
     row /= jnp.linalg.norm(row)
-    frame = state.frame - jnp.where(state.active, state.frame @ row, 0)[:, None] * row[None]
+    frame = state.frame - jnp.outer(jnp.where(state.active, state.frame @ row, 0), row)
     return state._replace(
         frame=jnp.where(chosen[:, None], row[None], frame), active=state.active & ~chosen
     )

@@ -191,7 +191,7 @@ def assemble(problem: Problem, shapes: Shape, outcomes: Outcome, index: Any, sta
         units.origin_parts,
         units.span,
         breaks,
-        jnp.where(has_failed(status), -1, shape.letters),
+        jnp.where(has_failed(status), -1, jnp.asarray(shape.letters)),
     )
     return void_if_failed(parts)
 

@@ -117,7 +117,7 @@ def search(quadratic: Quadratic, summary: Summary, shapes: Shape, plan: Plan) ->
 
 def price_of(shapes: Shape, summary: Summary, thrift: float) -> Float[Array, " sequences"]:
     """The fall in the sum of squares that would justify each sequence's complexity."""
-    charge = jnp.log(jnp.maximum(summary.count, 1)) + 2 * thrift
+    charge = jnp.log(jnp.maximum(summary.observed, 1)) + 2 * thrift
     per_transition = summary.variance * charge + summary.unresolved
     return per_transition * shapes.complexity.astype(per_transition.dtype) / 2
 
@@ -277,7 +277,10 @@ def _weigh(progress: _Progress, leaf: Leaf, lowest: Array, widths: Array, varian
     """Add a leaf to the masses, which are relative to the likelihood of the best leaf so far."""
     holds = leaf.places[:, None] == jnp.arange(len(widths), dtype=jnp.int32)[None]
     relative = widths / jnp.mean(widths, where=widths > 0)
-    prior = jnp.prod(jnp.where(holds, relative[None], 1))
+    # An inner episode is as likely to be short as long: its prior goes as one over its length.
+    middles = (jnp.cumsum(relative) - relative / 2)[leaf.places]
+    lengths = jnp.where(leaf.places[1:] < NEVER, jnp.maximum(jnp.diff(middles), 0.5), 1)
+    prior = jnp.prod(jnp.where(holds, relative[None], 1)) / jnp.prod(lengths)
     weight = prior * jnp.exp((lowest - leaf.cost) / (2 * variance))
     fading = jnp.exp((lowest - progress.best.cost) / (2 * variance))
     return fading * progress.mass + jnp.where(holds, weight, 0)

@@ -28,7 +28,9 @@ class Basis(NamedTuple):
     values: Float[Array, "rows 4"]
 
     def curve(self, coefficients: Float[Array, " coefficients"]) -> Float[Array, " rows"]:
-        return sum((self.values[:, i] * coefficients[self.interval + i] for i in range(4)), 0.0)
+        return jnp.asarray(
+            sum(self.values[:, i] * coefficients[self.interval + i] for i in range(4))
+        )
 
 
 def ratio(numerator: Array | float, denominator: Array) -> Array:

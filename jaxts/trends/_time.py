@@ -34,7 +34,8 @@ class Clock(eqx.Module):
         times = parts.sum(axis=-1).reshape(shape) + span.reshape(shape) * unit_times
         if traced or self.kind == "numbers":
             return times
-        return times * _DAY + _EPOCH if self.kind == "dates" else times * _DAY
+        durations = np.asarray(times) * _DAY
+        return durations + _EPOCH if self.kind == "dates" else durations
 
     def since_origin(self, times: Any, name: str) -> Values:
         """The user's `times`, less the origin."""

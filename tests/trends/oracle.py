@@ -1,6 +1,7 @@
 """Independent answers from SciPy's B-splines and cvxpy, written from the definitions."""
 
 import itertools
+import warnings
 
 import cvxpy as cp
 import numpy as np
@@ -93,7 +94,10 @@ class Oracle:
         unit = np.sqrt(max(free, 1e-6 * np.sum(self.target**2)))
         excess = cp.sum_squares(r @ self.beta - self.target @ q / unit)
         problem = cp.Problem(cp.Minimize(excess), constraints)
-        problem.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
+        # Opposite signs at a transition leave no interior, so the last digit may be out of reach.
+        tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-9)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            problem.solve(cp.CLARABEL, accept_unknown=True, **tolerances)
         return free + unit**2 * problem.value
 
 

@@ -78,6 +78,12 @@ def test_a_running_batch_is_normal_until_its_fault_shows(condition, hours, name,
     assert len(diagnosis.fit.transitions) == len(seen) - 1
 
 
+def test_noise_in_the_latest_values_is_no_fault():
+    for seed in range(12):
+        y = np.where(HOURS <= 90, penicillin("normal", seed), np.nan)
+        assert trends.diagnose(HOURS, y, SEQUENCES, running=True).name == "normal"
+
+
 def test_discovery_finds_the_sequence_or_says_that_it_needs_more_episodes():
     for condition, sequence in SEQUENCES.items():
         assert trends.discover(HOURS, penicillin(condition, noise=0.005)).sequence == sequence

@@ -11,11 +11,10 @@ def test_the_probabilities_equal_enumeration():
     t, y, _ = wave(noise=0.4)
     knots = np.array([-0.1, 1, 2.5, 3.5, 5, 6, 8, 9, 10.1])
     posterior = trends.posterior(t, y, "ULU", knots=knots, noise=0.6)
-    expected = np.zeros((2, 8))
+    expected, widths, middles = np.zeros((2, 8)), np.diff(knots), (knots[1:] + knots[:-1]) / 2
     for places, sse in Oracle(t, y, knots).every_leaf("ULU").items():
-        expected[[0, 1], places] += (
-            np.exp(-sse / (2 * 0.6**2)) * np.diff(knots)[list(places)].prod()
-        )
+        prior = widths[list(places)].prod() / np.ptp(middles[list(places)])
+        expected[[0, 1], places] += prior * np.exp(-sse / (2 * 0.6**2))
     padded = np.pad(expected / expected[0].sum(), ((0, 0), (1, 1)), mode="edge")
     blurred = padded[:, :-2] / 4 + padded[:, 1:-1] / 2 + padded[:, 2:] / 4
     np.testing.assert_allclose(posterior.probabilities, blurred, atol=1e-3)
