@@ -132,7 +132,7 @@ def _passages(letter: str) -> frozenset[tuple[int, int]]:
 
 def _reachable_slopes(sequence: str) -> list[set[int]]:
     """The signs that the slope can have at the start, and after each episode."""
-    slopes = [set(_SIGNS)]
+    slopes: list[set[int]] = [set(_SIGNS)]
     for letter in sequence:
         slopes.append({end for start, end in _passages(letter) if start in slopes[-1]})
     return slopes

@@ -189,8 +189,8 @@ def _as_candidates(candidates: Any) -> tuple[tuple[str, ...], list[str]]:
         raise ValueError(
             f"`candidates` must be a list such as ['BC', 'BCBC'], but is {candidates!r:.60}."
         )
-    named = hasattr(candidates, "items")
-    pairs = list(candidates.items()) if named else [(s, s) for s in candidates]
+    items = getattr(candidates, "items", None)
+    pairs = list(items()) if items else [(s, s) for s in candidates]
     if not 1 <= len(pairs) <= MAX_CANDIDATES:
         raise ValueError(
             f"`candidates` must have at least 1 and at most {MAX_CANDIDATES} sequences, "

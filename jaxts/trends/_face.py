@@ -39,7 +39,7 @@ def _displacement_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         coefficients = quadratic.coefficients + move
         rows = _constraint_rows(quadratic.knots, coefficients, state, contacts)
         stationary = (balance * quadratic.metric @ move - multipliers @ rows) @ whitening
-        held = jnp.where(contacts.binding, rows @ coefficients, multipliers)
+        held = jnp.where(contacts.binding, jnp.matmul(rows, coefficients), multipliers)
         return jnp.concatenate([stationary, held])
 
     with jax.default_matmul_precision("highest"):

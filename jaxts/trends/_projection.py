@@ -284,7 +284,9 @@ def _release(geometry: Geometry, state: ActiveSet, slot: Int[Array, ""]) -> Acti
     error = jnp.where(state.active, raised - chosen.astype(row.dtype), state.frame @ row)
     row -= error @ state.frame
     row /= jnp.linalg.norm(row)
-    frame = state.frame - jnp.outer(jnp.where(state.active, state.frame @ row, 0), row)
+    frame = (
+        state.frame - jnp.where(state.active, jnp.matmul(state.frame, row), 0)[:, None] * row[None]
+    )
     return state._replace(
         frame=jnp.where(chosen[:, None], row[None], frame), active=state.active & ~chosen
     )

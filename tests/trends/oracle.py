@@ -92,13 +92,17 @@ class Oracle:
         free = np.sum((self.target - q @ (self.target @ q)) ** 2)
         # The solver's tolerances are absolute, so it gets the residuals in units of their own size.
         unit = np.sqrt(max(free, 1e-6 * np.sum(self.target**2)))
-        excess = cp.sum_squares(r @ self.beta - self.target @ q / unit)
-        problem = cp.Problem(cp.Minimize(excess), constraints)
-        # Opposite signs at a transition leave no interior, so the last digit may be out of reach.
-        tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-9)
+        excess = r @ self.beta - self.target @ q / unit
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            problem.solve(cp.CLARABEL, accept_unknown=True, **tolerances)
-        return free + unit**2 * problem.value
+            try:
+                problem = cp.Problem(cp.Minimize(cp.sum_squares(excess)), constraints)
+                problem.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
+                return free + unit**2 * problem.value
+            except cp.SolverError:
+                # Opposite signs at a transition leave no interior. A cone copes, to fewer digits.
+                residuals = self.design @ self.beta - self.target / unit
+                problem = cp.Problem(cp.Minimize(cp.norm(residuals)), constraints)
+                return (unit * problem.solve(cp.CLARABEL)) ** 2
 
 
 def sse_error(fit, t, y, weights=None):
