@@ -17,6 +17,7 @@ from jaxts import (
     screening,
     selection,
     softsensor,
+    trends,
     var,
 )
 from jaxts._core import (
@@ -58,6 +59,7 @@ __all__ = [
     "selection",
     "softsensor",
     "sweep",
+    "trends",
     "var",
 ]
 

@@ -8,9 +8,12 @@ from jaxts.plot._lagged_graph import lagged_graph
 from jaxts.plot._map_path import map_path
 from jaxts.plot._screening_chart import screening_chart
 from jaxts.plot._sensor_chart import sensor_chart
+from jaxts.plot._trends import diagnosis_chart, episode_chart, transition_chart
 
 __all__ = [
     "class_chart",
+    "diagnosis_chart",
+    "episode_chart",
     "fan_chart",
     "field_map",
     "lag_curves",
@@ -18,4 +21,5 @@ __all__ = [
     "map_path",
     "screening_chart",
     "sensor_chart",
+    "transition_chart",
 ]
