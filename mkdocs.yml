@@ -39,6 +39,12 @@ nav:
       - The KDBN's rivals: baselines.md
       - The KDBN paper's claims: paper.md
       - Vector autoregressions: var.md
+      - Delays and explanations: dbn.md
+      - Operating states and changes: dbn-states.md
+      - Soft sensors: softsensor.md
+      - Qualitative trends: trends.md
+      - Classification: fmdbn.md
+      - Screening: screening.md
   - Tools:
       - data.md
       - results.md
@@ -57,6 +63,24 @@ nav:
       - benchmarks/kdbn_paper.md
       - benchmarks/baselines.md
       - benchmarks/var.md
+      - benchmarks/dbn.md
+      - benchmarks/dbn_explain.md
+      - benchmarks/dbn_plants.md
+      - benchmarks/dbn_changes.md
+      - benchmarks/dbn_monitor.md
+      - benchmarks/dbn_speed.md
+      - benchmarks/dbn_agrum.md
+      - benchmarks/dbn_size.md
+      - benchmarks/softsensor.md
+      - benchmarks/softsensor_thesis.md
+      - benchmarks/softsensor_speed.md
+      - benchmarks/trends.md
+      - benchmarks/trends_speed.md
+      - benchmarks/fmdbn.md
+      - benchmarks/fmdbn_speed.md
+      - benchmarks/screening.md
+      - benchmarks/screening_speed.md
+      - benchmarks/screening_memory.md
       - benchmarks/regression.md
       - benchmarks/sweep.md
       - benchmarks/accelerator.md
@@ -64,6 +88,11 @@ nav:
       - jaxts: api/jaxts.md
       - kdbn: api/kdbn.md
       - var: api/var.md
+      - dbn: api/dbn.md
+      - softsensor: api/softsensor.md
+      - trends: api/trends.md
+      - fmdbn: api/fmdbn.md
+      - screening: api/screening.md
       - baselines: api/baselines.md
       - regression: api/regression.md
       - evolution: api/evolution.md

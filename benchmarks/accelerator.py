@@ -50,8 +50,8 @@ def draw(curves: dict[Workload, dict[int, float]]) -> None:
 
     figure = Figure(figsize=(12, 6), layout="constrained")
     figure.suptitle(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
-    axes = figure.subplots(2, -(-len(curves) // 2)).ravel()
-    for ax, (workload, curve) in zip(axes, curves.items(), strict=False):
+    axes = figure.subplots(2, len(curves) // 2).ravel()
+    for ax, (workload, curve) in zip(axes, curves.items(), strict=True):
         ax.semilogx(list(curve), list(curve.values()), "o-")
         ax.set(xlabel="batch size", ylabel=f"{workload.unit} a second", ylim=(0, None))
         ax.set_title(workload.title.partition(":")[0], fontsize=10)
