@@ -1,13 +1,16 @@
 """Filling a CPU's cores with compiled calls, since one program seldom does."""
 
 import contextlib
+import functools
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import jax
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,7 +35,15 @@ def in_threads(
             return function(item)
 
     pool = ThreadPoolExecutor(threads)
-    try:
-        yield pool.map(run, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # BLAS's own idle threads spin after each factorisation, on the cores that the calls need.
+    with _blas(len(sys.modules)).limit(limits=1 if threads > 1 else None):
+        try:
+            yield pool.map(run, items)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@functools.lru_cache(maxsize=1)
+def _blas(_modules: int) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, and only an import can load another."""
+    return ThreadpoolController().select(user_api="blas")
