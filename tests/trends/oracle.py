@@ -1,5 +1,6 @@
 """Independent answers from SciPy's B-splines and cvxpy, written from the definitions."""
 
+import contextlib
 import itertools
 import warnings
 
@@ -93,16 +94,15 @@ class Oracle:
         # The solver's tolerances are absolute, so it gets the residuals in units of their own size.
         unit = np.sqrt(max(free, 1e-6 * np.sum(self.target**2)))
         excess = r @ self.beta - self.target @ q / unit
+        problem = cp.Problem(cp.Minimize(cp.sum_squares(excess)), constraints)
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            try:
-                problem = cp.Problem(cp.Minimize(cp.sum_squares(excess)), constraints)
+            with contextlib.suppress(cp.SolverError):
                 problem.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
+            if problem.status == cp.OPTIMAL:
                 return free + unit**2 * problem.value
-            except cp.SolverError:
-                # Opposite signs at a transition leave no interior. A cone copes, to fewer digits.
-                residuals = self.design @ self.beta - self.target / unit
-                problem = cp.Problem(cp.Minimize(cp.norm(residuals)), constraints)
-                return (unit * problem.solve(cp.CLARABEL)) ** 2
+            # Opposite signs at a transition leave no interior. A cone copes, to fewer digits.
+            length = cp.norm(self.design @ self.beta - self.target / unit)
+            return (unit * cp.Problem(cp.Minimize(length), constraints).solve(cp.CLARABEL)) ** 2
 
 
 def sse_error(fit, t, y, weights=None):
