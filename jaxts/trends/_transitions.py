@@ -71,7 +71,8 @@ def _pieces(spline: Spline) -> Float[Array, "intervals 5"]:
 
     def inside(numerator: Array, denominator: Array) -> Array:
         within = jnp.abs(numerator) < jnp.abs(denominator)
-        return jnp.maximum(ratio(numerator, jnp.where(within, denominator, 0)), 0)
+        # For a root right on the next knot, two fused copies of `within` may round differently.
+        return jnp.clip(ratio(numerator, jnp.where(within, denominator, 0)), 0, 1)
 
     one, other, bend = inside(stable, c), inside(a, stable), inside(-b, 2 * c)
     low, high = jnp.minimum(one, other), jnp.maximum(one, other)
