@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax.custom_batching import custom_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
@@ -48,57 +47,29 @@ def _derivative(step: Callable, limit: int, primals: tuple, tangents: tuple) -> 
         return jax.jvp(bounded, primals, tangents)
 
 
-def as_one_kernel(function: Callable[..., tuple[State, Array]], *given: Any) -> tuple[State, Array]:
+def as_one_kernel(function: Callable[..., tuple[State, Array]], *given: Any) -> tuple[State, Any]:
     """`function(*given)`, compiled for a CPU as one piece of machine code.
 
     XLA does that to small loops. In a larger one it schedules each operation apart, which takes
     longer than most of them do. `function` must not factorise, sort or scatter, nor close over a
-    traced value. Derivatives and untried releases of JAX take the usual route.
+    traced value. Untried releases of JAX take the usual route.
+
+    XLA aborts if such a kernel has an argument that is unused or constant. So each type goes in
+    as one buffer, and this serves plain calls only, whose arguments are never constants.
     """
     if jax.default_backend() != "cpu" or jax.__version_info__[:2] not in _TRIED_RELEASES:
         return function(*given)
+    leaves, structure = jax.tree.flatten(given)
+    types = [leaf.dtype.name for leaf in leaves]
+    buffers, unpack = {}, {}
+    for name in sorted(set(types)):
+        own = [leaf if leaf.dtype.name == name else None for leaf in leaves]
+        buffers[name], unpack[name] = ravel_pytree(own)
 
-    @custom_vmap
-    def fused(*given: Any) -> tuple[State, Any]:
-        # XLA aborts if such a kernel has an unused argument, so each type goes in as one buffer.
-        leaves, structure = jax.tree.flatten(given)
-        types = [leaf.dtype.name for leaf in leaves]
-        packed = {
-            name: ravel_pytree(
-                [leaf if own == name else None for leaf, own in zip(leaves, types, strict=True)]
-            )
-            for name in set(types)
-        }
+    def on_buffers(buffers: dict[str, Array]) -> tuple[State, Array]:
+        parts = {name: unpack[name](buffer) for name, buffer in buffers.items()}
+        return function(*structure.unflatten(parts[name][i] for i, name in enumerate(types)))
 
-        def on_buffers(buffers: dict[str, Array]) -> tuple[State, Array]:
-            parts = {name: packed[name][1](buffer) for name, buffer in buffers.items()}
-            return function(*structure.unflatten(parts[name][i] for i, name in enumerate(types)))
-
-        state, output = jax.jit(on_buffers)({name: packed[name][0] for name in packed})
-        # The mark lands on the call that made `output`.
-        return state, set_xla_metadata(output, xla_cpu_small_call="true", inlineable="false")
-
-    @fused.def_vmap
-    def batched(size: int, is_batched: list[Any], *given: Any) -> tuple[Any, Any]:
-        # Members in turn keep the state in the cache, which beats vectors across them.
-        leaves, structure = jax.tree.flatten(given)
-        mapped = jax.tree.leaves(is_batched)
-
-        def member(index: Array) -> tuple[State, Array]:
-            own = (leaf[index] if m else leaf for leaf, m in zip(leaves, mapped, strict=True))
-            return fused(*structure.unflatten(own))
-
-        with jax.default_matmul_precision("highest"):
-            result = jax.lax.map(member, jnp.arange(size, dtype=jnp.int32))
-        return result, jax.tree.map(lambda _: True, result)
-
-    @jax.custom_jvp
-    def differentiable(*given: Any) -> tuple[State, Array]:
-        return fused(*given)
-
-    @differentiable.defjvp
-    def derivative(primals: tuple, tangents: tuple) -> tuple[Any, Any]:
-        with jax.default_matmul_precision("highest"):
-            return jax.jvp(function, primals, tangents)
-
-    return differentiable(*given)
+    state, output = jax.jit(on_buffers)(buffers)
+    # The mark lands on the call that made `output`.
+    return state, set_xla_metadata(output, xla_cpu_small_call="true", inlineable="false")

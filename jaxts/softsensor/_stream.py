@@ -35,7 +35,6 @@ Kind = TypeVar("Kind")
 
 # Plain calls go through in blocks of one size, so no length of stream compiles anything new.
 _BLOCK_ROWS = 1024
-_LEAST_FUSED_ROWS = 64
 _LEAST_SPREAD_IN_EPSILONS = 32
 
 FEW_ASSAYS = f"A soft sensor needs {MIN_CALIBRATION} assays; this passes once it has learned them."
@@ -158,13 +157,13 @@ def advance(
     if readings.delay is None:
         readings = readings._replace(delay=np.full(rows, model.delay, np.float32))
     mean, std = np.empty((2, rows), model.origin.dtype)
-    status = 0
+    status, fused = 0, model.learner.light
     bar = progress_bar(rows, "row", progress)
     for start in range(0, max(rows, 1), _BLOCK_ROWS):
         span = slice(start, min(start + _BLOCK_ROWS, rows))
         count = span.stop - start
         block = Readings(*(pad_front(a[span][::-1], _BLOCK_ROWS, 0)[::-1] for a in readings))
-        model, part = _advance(model, block, np.int32(count), narrowed_first=False)
+        model, part = _advance(model, block, np.int32(count), narrowed_first=False, fused=fused)
         mean[span], std[span] = np.asarray(part.mean)[:count], np.asarray(part.std)[:count]
         status = max(status, int(part.status))
         bar.update(count)
@@ -174,15 +173,14 @@ def advance(
 
 @compiled
 def _advance(
-    model: Sensor, readings: Readings, count: Any, *, narrowed_first: bool
+    model: Sensor, readings: Readings, count: Any, *, narrowed_first: bool, fused: bool = False
 ) -> tuple[Sensor, NormalPrediction]:
     rows = len(readings.y)
     delay = jnp.full(rows, model.delay) if readings.delay is None else readings.delay
     delay, bad_delay = usable_delays(delay.astype(model.origin.dtype), readings.y, model.max_delay)
     real = jnp.arange(rows, dtype=jnp.int32) < count
     given = model, readings._replace(delay=delay), real
-    fusable = model.learner.light and rows >= _LEAST_FUSED_ROWS
-    after, scores = as_one_kernel(_scan, *given) if fusable else _scan(*given)
+    after, scores = as_one_kernel(_scan, *given) if fused else _scan(*given)
     mean, std = model.target.restore(scores[:, 0]), model.target.scale * scores[:, 1]
     lasting = worst(non_finite(mean, std), flag(bad_delay, Status.BAD_SETTING))
     if narrowed_first:
