@@ -44,7 +44,8 @@ def recursive_updates(report: Report) -> None:
         f"jitted `vmap` over {BATCH} streams, and `update` is a Python call a row. The NumPy peer "
         "updates one triangle of the bordered inverse in place with BLAS, and neither screens its "
         "data nor calibrates. scikit-learn refits `KernelRidge` and gives no variance. The last "
-        "column is the largest difference from the NumPy peer's estimates."
+        "column is the largest difference from the NumPy peer's estimates. The fit has already "
+        "compiled the plain `run`."
     )
     with report.table("A streamed update", note) as table:
         ridge = require("sklearn.kernel_ridge").KernelRidge(alpha=RIDGE, kernel="rbf")
@@ -182,11 +183,15 @@ def simulator(report: Report) -> None:
         "Batches of 400 hours under ideal control. LSODA integrates six states with constant "
         "supplies, in a loop of which 16 batches are timed; jaxts also follows their noise. "
         "Errors are the largest in penicillin (g/L) on the nominal batch, against LSODA at a "
-        "tolerance of 1e-10. The peer's tolerance is 1e-5."
+        "tolerance of 1e-10. The peer's tolerance is 1e-5. It is timed at its fastest, through "
+        "`odeint`, and through `solve_ivp`, which takes each step from Python."
     )
     with report.table("The penicillin simulator beside SciPy's LSODA", note) as table:
         feeds, exact = np.linspace(0.039, 0.045, 16), _lsoda(0.0426, 1e-10)
         theirs = measure_peer(lambda: [_lsoda(feed, 1e-5) for feed in feeds], 3).per(len(feeds))
+        usual = measure_peer(lambda: [_lsoda(f, 1e-5, quick=False) for f in feeds], 2).per(
+            len(feeds)
+        )
         key = jax.random.key(0)
         one = measure(lambda: datasets.penicillin(key))
         many, keys = jax.jit(jax.vmap(datasets.penicillin)), jax.random.split(key, 256)
@@ -195,7 +200,8 @@ def simulator(report: Report) -> None:
             table.append(
                 {"batches": batches, "first call (s)": ours.cold}
                 | {"per batch (ms)": 1e3 * ours.seconds, "LSODA (ms)": 1e3 * theirs.seconds}
-                | {"speed-up": speedup(ours, theirs), "error": np.abs(nominal - exact).max()}
+                | {"over `odeint`": speedup(ours, theirs), "over `solve_ivp`": speedup(ours, usual)}
+                | {"error": np.abs(nominal - exact).max()}
                 | {"LSODA error": np.abs(_lsoda(0.0426, 1e-5) - exact).max()}
             )
 
@@ -224,7 +230,7 @@ def _rates(_: float, state: np.ndarray, feed: float) -> tuple[float, ...]:
     )
 
 
-def _lsoda(feed: float, tolerance: float) -> np.ndarray:
+def _lsoda(feed: float, tolerance: float, quick: bool = True) -> np.ndarray:
     """Hourly penicillin. `solve_ivp` finds the feed's start, and the quicker `odeint` goes on."""
 
     def starved(_: float, state: np.ndarray, feed: float) -> float:
@@ -235,5 +241,10 @@ def _lsoda(feed: float, tolerance: float) -> np.ndarray:
     start = [15, 1.16, 0.1, 0, 100, 0.5]
     first = solve_ivp(_rates, (0, 400), start, "LSODA", hours, events=starved, args=(0,), **limits)
     later = np.append(first.t_events[0], hours[len(first.t) :])
+    if not quick:
+        rest = solve_ivp(
+            _rates, later[[0, -1]], first.y_events[0][0], "LSODA", later, args=(feed,), **limits
+        )
+        return np.append(first.y[3], rest.y[3, 1:])
     rest = odeint(_rates, first.y_events[0][0], later, (feed,), tfirst=True, mxstep=10**5, **limits)
     return np.append(first.y[3], rest[1:, 3])

@@ -13,7 +13,7 @@ from jaxts._core import as_count, masked_mean, report, storable
 from jaxts.kernels import Kernel
 from jaxts.softsensor._kernel_settings import as_kernel, kernel_and_ridge
 from jaxts.softsensor._learner import Estimate, Learner, Row
-from jaxts.softsensor._loops import repeat, when
+from jaxts.softsensor._loops import repeat, seldom
 from jaxts.softsensor._nodes import (
     Column,
     KeyNodes,
@@ -95,7 +95,7 @@ class AdaptiveLocal(Learner):
         )
 
     def maintained(self) -> Self:
-        return when(self.slot == len(self.y), _reprojected, self)
+        return seldom(self.slot == len(self.y), _reprojected, self)
 
 
 def fit_adaptive_local(

@@ -35,7 +35,7 @@ from jaxts.softsensor._hammerstein_model import (
 from jaxts.softsensor._hammerstein_settings import complete_rows, likeliest
 from jaxts.softsensor._kernel_settings import as_kernel, given_settings, trial_ridges, trial_widths
 from jaxts.softsensor._learner import Estimate, Learner, Row
-from jaxts.softsensor._loops import when
+from jaxts.softsensor._loops import seldom, when
 from jaxts.softsensor._nodes import (
     KeyNodes,
     Node,
@@ -148,7 +148,7 @@ class Hammerstein(Learner):
 
     def maintained(self) -> Self:
         due = (self.alarm > _ALARM_LEVEL) | (self.admitted >= len(self.nodes.active))
-        return when(due, _refactored, self)
+        return seldom(due, _refactored, self)
 
 
 class LinearPart(NamedTuple):

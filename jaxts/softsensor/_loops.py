@@ -10,6 +10,8 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
+from jaxts._core import compute_if
+
 State = TypeVar("State")
 
 _TRIED_RELEASES = ((0, 9), (0, 11))
@@ -26,6 +28,11 @@ def repeat(step: Callable[..., Any], times: Array, limit: int, state: State, *gi
 def when(needed: Array, step: Callable[..., Any], state: State, *given: Any) -> State:
     """`step(state, *given)` if `needed`, else `state`. See `repeat`."""
     return repeat(step, needed, 1, state, *given)
+
+
+def seldom(needed: Array, step: Callable[..., Any], state: State) -> State:
+    """`when` for costly upkeep, which XLA would lift out of a loop and run on every row."""
+    return compute_if(needed, lambda: step(state), state)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))

@@ -29,7 +29,7 @@ from jaxts.softsensor._kernel_settings import (
     trial_widths,
 )
 from jaxts.softsensor._learner import UNKNOWN_MODE, Estimate, Learner, Row
-from jaxts.softsensor._loops import when
+from jaxts.softsensor._loops import seldom
 from jaxts.softsensor._nodes import (
     KeyNodes,
     Node,
@@ -116,7 +116,7 @@ class Multimode(Learner):
         return choose(is_key_node(self.nodes, estimate, y, self.threshold), learned, self)
 
     def maintained(self) -> Self:
-        return when(self.admitted >= len(self.memberships), _refactored, self)
+        return seldom(self.admitted >= len(self.memberships), _refactored, self)
 
     def _by_mode(self, x: Float[Array, " inputs"]) -> tuple[PerMode, PerMode]:
         """The mean and variance of the row's assay, were the process in each mode."""

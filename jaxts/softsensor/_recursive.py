@@ -13,7 +13,7 @@ from jaxts._core import as_count, choose, report, storable
 from jaxts.kernels import Gaussian, Kernel
 from jaxts.softsensor._kernel_settings import as_kernel, kernel_and_ridge, least_ridge
 from jaxts.softsensor._learner import Estimate, Learner, Row
-from jaxts.softsensor._loops import when
+from jaxts.softsensor._loops import seldom
 from jaxts.softsensor._nodes import (
     Column,
     KeyNodes,
@@ -103,7 +103,7 @@ class RecursiveLSSVR(Learner):
         # A queue sheds its rounding errors with its nodes, so it never needs factorising.
         if self._is_queue:
             return dataclasses.replace(self, admitted=self.admitted % budget)
-        return when(self.admitted >= budget, _refreshed, self)
+        return seldom(self.admitted >= budget, _refreshed, self)
 
 
 def fit_recursive(

@@ -156,19 +156,23 @@ def advance(
         return _advance(model, readings, np.int32(rows), narrowed_first=narrowed_first)
     if readings.delay is None:
         readings = readings._replace(delay=np.full(rows, model.delay, np.float32))
-    mean, std = np.empty((2, rows), model.origin.dtype)
-    status, fused = 0, model.learner.light
-    bar = progress_bar(rows, "row", progress)
-    for start in range(0, max(rows, 1), _BLOCK_ROWS):
-        span = slice(start, min(start + _BLOCK_ROWS, rows))
-        count = span.stop - start
-        block = Readings(*(pad_front(a[span][::-1], _BLOCK_ROWS, 0)[::-1] for a in readings))
-        model, part = _advance(model, block, np.int32(count), narrowed_first=False, fused=fused)
-        mean[span], std[span] = np.asarray(part.mean)[:count], np.asarray(part.std)[:count]
-        status = max(status, int(part.status))
-        bar.update(count)
-    bar.close()
-    return model, NormalPrediction(*jax.device_put((mean, std, np.int32(status))))
+    parts, fused = [], model.learner.light
+    with progress_bar(rows, "row", progress) as bar:
+        for start in range(0, max(rows, 1), _BLOCK_ROWS):
+            count = min(_BLOCK_ROWS, rows - start)
+            block = Readings(*(_as_block(values[start : start + count]) for values in readings))
+            model, part = _advance(model, block, np.int32(count), narrowed_first=False, fused=fused)
+            # Waiting only for the block before lets the next be prepared while this one runs.
+            jax.block_until_ready(parts[-1:])
+            parts.append((part.mean, part.std, part.status))
+            bar.update(count)
+    means, stds, statuses = zip(*jax.device_get(parts), strict=True)
+    joined = np.concatenate(means)[:rows], np.concatenate(stds)[:rows], max(statuses)
+    return model, NormalPrediction(*jax.device_put(joined))
+
+
+def _as_block(values: Values) -> Values:
+    return pad_front(values[::-1], _BLOCK_ROWS, 0)[::-1]
 
 
 @compiled

@@ -23,7 +23,7 @@ from jaxts.softsensor._kernel_settings import (
     trial_widths,
 )
 from jaxts.softsensor._learner import Estimate, Learner, Row
-from jaxts.softsensor._loops import when
+from jaxts.softsensor._loops import seldom
 from jaxts.softsensor._nodes import (
     Column,
     KeyNodes,
@@ -100,7 +100,7 @@ class TimeWeighted(Learner):
         model, _ = jax.lax.scan(link, self, (weights, near))
         recent = jax.tree.map(lambda a, b: jnp.concatenate([a[None], b[:-1]]), here, self.recent)
         model = dataclasses.replace(model, recent=recent, stale=self.stale + 1)
-        model = when(model.stale >= _REFACTOR_ROWS, _refactored, model)
+        model = seldom(model.stale >= _REFACTOR_ROWS, _refactored, model)
         projection = project(model.nodes, jnp.sum(model._between(here, model.ends), axis=1))
         mean, variance = moments(solve(model.nodes), projection, here.coefficient, self.ridge)
         return model, Estimate(mean, variance)
