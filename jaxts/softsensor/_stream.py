@@ -35,7 +35,6 @@ Kind = TypeVar("Kind")
 
 # Plain calls go through in blocks of one size, so no length of stream compiles anything new.
 _BLOCK_ROWS = 1024
-_LEAST_FUSED_ROWS = 64
 _LEAST_SPREAD_IN_EPSILONS = 32
 
 FEW_ASSAYS = f"A soft sensor needs {MIN_CALIBRATION} assays; this passes once it has learned them."
@@ -157,32 +156,35 @@ def advance(
         return _advance(model, readings, np.int32(rows), narrowed_first=narrowed_first)
     if readings.delay is None:
         readings = readings._replace(delay=np.full(rows, model.delay, np.float32))
-    mean, std = np.empty((2, rows), model.origin.dtype)
-    status = 0
-    bar = progress_bar(rows, "row", progress)
-    for start in range(0, max(rows, 1), _BLOCK_ROWS):
-        span = slice(start, min(start + _BLOCK_ROWS, rows))
-        count = span.stop - start
-        block = Readings(*(pad_front(a[span][::-1], _BLOCK_ROWS, 0)[::-1] for a in readings))
-        model, part = _advance(model, block, np.int32(count), narrowed_first=False)
-        mean[span], std[span] = np.asarray(part.mean)[:count], np.asarray(part.std)[:count]
-        status = max(status, int(part.status))
-        bar.update(count)
-    bar.close()
-    return model, NormalPrediction(*jax.device_put((mean, std, np.int32(status))))
+    parts, fused = [], model.learner.light
+    with progress_bar(rows, "row", progress) as bar:
+        for start in range(0, max(rows, 1), _BLOCK_ROWS):
+            count = min(_BLOCK_ROWS, rows - start)
+            block = Readings(*(_as_block(values[start : start + count]) for values in readings))
+            model, part = _advance(model, block, np.int32(count), narrowed_first=False, fused=fused)
+            # Waiting only for the block before lets the next be prepared while this one runs.
+            jax.block_until_ready(parts[-1:])
+            parts.append((part.mean, part.std, part.status))
+            bar.update(count)
+    means, stds, statuses = zip(*jax.device_get(parts), strict=True)
+    joined = np.concatenate(means)[:rows], np.concatenate(stds)[:rows], max(statuses)
+    return model, NormalPrediction(*jax.device_put(joined))
+
+
+def _as_block(values: Values) -> Values:
+    return pad_front(values[::-1], _BLOCK_ROWS, 0)[::-1]
 
 
 @compiled
 def _advance(
-    model: Sensor, readings: Readings, count: Any, *, narrowed_first: bool
+    model: Sensor, readings: Readings, count: Any, *, narrowed_first: bool, fused: bool = False
 ) -> tuple[Sensor, NormalPrediction]:
     rows = len(readings.y)
     delay = jnp.full(rows, model.delay) if readings.delay is None else readings.delay
     delay, bad_delay = usable_delays(delay.astype(model.origin.dtype), readings.y, model.max_delay)
     real = jnp.arange(rows, dtype=jnp.int32) < count
     given = model, readings._replace(delay=delay), real
-    fusable = model.learner.light and rows >= _LEAST_FUSED_ROWS
-    after, scores = as_one_kernel(_scan, *given) if fusable else _scan(*given)
+    after, scores = as_one_kernel(_scan, *given) if fused else _scan(*given)
     mean, std = model.target.restore(scores[:, 0]), model.target.scale * scores[:, 1]
     lasting = worst(non_finite(mean, std), flag(bad_delay, Status.BAD_SETTING))
     if narrowed_first:
