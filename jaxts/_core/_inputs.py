@@ -199,6 +199,11 @@ def pad_front(values: Values, length: int, fill: float = np.nan) -> Values:
     return jnp.concatenate([jnp.full(shape, fill, values.dtype), values])
 
 
+def pad_back(values: Values, length: int, fill: float = np.nan) -> Values:
+    """`pad_front` at the other end, for streams, which are told how many rows are real."""
+    return pad_front(values[::-1], length, fill)[::-1]
+
+
 def take_rows(result: Any, rows: slice) -> Any:
     """Undo padding in a pytree. On the host, since slicing in JAX compiles for every length."""
 

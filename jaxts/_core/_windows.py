@@ -1,5 +1,7 @@
 """Cutting series, which may be several sequences end to end, into lag windows."""
 
+import numbers
+import zlib
 from typing import Any
 
 import jax
@@ -28,6 +30,14 @@ def as_sequence_id(labels: Any, rows: int) -> Values:
             "`sequence_id` returns to an earlier label. Sort the rows by sequence, then by time."
         )
     return np.cumsum(np.pad(starts, (1, 0)), dtype=np.int32)[:rows]
+
+
+def sequence_code(label: Any) -> int:
+    """31 bits that depend on the label alone, so that a sequence can go on in a later call."""
+    number = float(label) if isinstance(label, numbers.Real) else np.nan
+    if abs(number) < 2**31 and number.is_integer():
+        return int(number) & (2**31 - 1)
+    return zlib.crc32(str(label).encode(errors="replace")) >> 1
 
 
 def position_in_sequence(

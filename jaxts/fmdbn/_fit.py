@@ -57,6 +57,8 @@ def progressive(x: Any, labels: Any, **options: Unpack[Options]) -> Classificati
     Args:
         x: Evenly spaced rows of attributes, (rows, attributes), NaN where missing.
         labels: One number or text per row; -1, NaN or None where unknown.
+
+    Keyword Args:
         num_classes: How many classes there are, if the labels are traced or do not show them all.
             They are then the codes 0, 1, ...
         classes: The classes by name, in the order of the probabilities. By default, the labels

@@ -1,7 +1,6 @@
 """A fitted classifier, and the calls that put new rows through it."""
 
 import dataclasses
-import zlib
 from typing import Any
 
 import equinox as eqx
@@ -18,8 +17,10 @@ from jaxts._core import (
     check_time_index,
     is_traced,
     narrow,
+    pad_back,
     padded_length,
     report,
+    sequence_code,
     storable,
     take_rows,
 )
@@ -34,7 +35,6 @@ from jaxts.fmdbn._transformations import UNKNOWN
 
 # The bound on classes x attributes², which the work per row and the model's size follow.
 _MAX_SIZE = 2**18
-_NUMBERS = int, float, np.integer, np.floating
 NO_TAG = np.int32(-1)
 
 
@@ -136,7 +136,9 @@ def run(
         first, last = _tags(sequence_id)
         restart, tag = restart | (first != (tag if is_traced(tag) else np.asarray(tag))), last
     length = padded_length(len(x))
-    rows = Rows(_pad(x, length, np.nan), _pad(codes, length, UNKNOWN), _pad(sequence, length, 0))
+    rows = Rows(
+        pad_back(x, length, np.nan), pad_back(codes, length, UNKNOWN), pad_back(sequence, length, 0)
+    )
     stream, outcome = advance(
         model.stream,
         rows,
@@ -212,22 +214,10 @@ def _with_classes(model: Model, classes: Classes) -> Model:
     return dataclasses.replace(model, stream=stream, classes=classes)
 
 
-def _pad(values: Any, length: int, fill: float) -> Any:
-    xp = jnp if is_traced(values) else np
-    missing = xp.full((length - len(values), *values.shape[1:]), fill, values.dtype)
-    return xp.concatenate([values, missing])
-
-
-def _tags(sequence_id: Any) -> tuple[Values, Values]:
-    """Non-negative checksums of the first and last labels. A small number is its own."""
+def _tags(sequence_id: Any) -> tuple[Values, ...]:
+    """The `sequence_code` of the first and of the last label."""
     if is_traced(sequence_id):
         ends = jnp.asarray(sequence_id).astype(jnp.int32) & (2**31 - 1)
         return ends[0], ends[-1]
-
-    def tag(label: Any) -> Any:
-        whole = isinstance(label, _NUMBERS) and abs(label) < 2**31 and label == int(label)
-        checksum = int(label) if whole else zlib.crc32(str(label).encode(errors="replace"))
-        return np.int32(checksum & (2**31 - 1))
-
     labels = np.asarray(sequence_id)
-    return tag(labels[0]), tag(labels[-1])
+    return tuple(np.array([sequence_code(labels[0]), sequence_code(labels[-1])], np.int32))

@@ -22,6 +22,7 @@ from jaxts._core import (
     has_failed,
     is_traced,
     narrow,
+    pad_back,
     pad_front,
     padded_length,
     report,
@@ -129,7 +130,7 @@ def run(
             )
         futures = (jnp if is_traced(known) else np).concatenate([known, futures[..., :1]], axis=2)
     length = max(rows, 1) if is_traced(table) else padded_length(rows, 16, per_octave=2)
-    table, futures = (pad_front(array[::-1], length)[::-1] for array in (table, futures))
+    table, futures = (pad_back(array, length) for array in (table, futures))
     stream, predictions = _run(stream, table, futures, np.int32(rows))
     predictions = take_rows(predictions, slice(rows))
     if rows:

@@ -104,10 +104,9 @@ def diagnose(
     the degrees of freedom that the constraints leave; κ is 2 for a sequence with U, L or Q, and
     otherwise 1. U is what an extra episode could gain from kinks or correlated noise, and is
     usually 0. Without these terms a longer sequence imitates a shorter one, and wins. The cost is
-    one `fit` for each candidate.
+    one `fit` for each candidate, and the arguments not listed are those of `fit`.
 
     Args:
-        t, y, knots, weights, max_nodes: As in `fit`.
         candidates: Sequences, or a mapping from names such as "normal" to sequences.
         priors: A weight for each candidate, in their order or by name. By default they are equal.
         running: The batch has not ended, so it may be in any episode of a candidate. Each
