@@ -14,7 +14,8 @@ from jaxts._core import compute_if
 
 State = TypeVar("State")
 
-_TRIED_RELEASES = ((0, 9), (0, 11))
+# From 0.11, XLA hands large sums to a library that such a kernel cannot call.
+_FUSING_RELEASE = (0, 9)
 
 
 def repeat(step: Callable[..., Any], times: Array, limit: int, state: State, *given: Any) -> State:
@@ -59,12 +60,12 @@ def as_one_kernel(function: Callable[..., tuple[State, Array]], *given: Any) -> 
 
     XLA does that to small loops. In a larger one it schedules each operation apart, which takes
     longer than most of them do. `function` must not factorise, sort or scatter, nor close over a
-    traced value. Untried releases of JAX take the usual route.
+    traced value. Later releases of JAX take the usual route.
 
     XLA aborts if such a kernel has an argument that is unused or constant. So each type goes in
     as one buffer, and this serves plain calls only, whose arguments are never constants.
     """
-    if jax.default_backend() != "cpu" or jax.__version_info__[:2] not in _TRIED_RELEASES:
+    if jax.default_backend() != "cpu" or jax.__version_info__[:2] != _FUSING_RELEASE:
         return function(*given)
     leaves, structure = jax.tree.flatten(given)
     types = [leaf.dtype.name for leaf in leaves]

@@ -44,7 +44,7 @@ from jaxts.softsensor._training import (
 
 Eviction = Literal["oldest", "least_useful"]
 
-_LIGHT_BUDGETS = range(16, 257)
+_LIGHT_BUDGETS, _LIGHT_INPUTS = range(16, 257), 40
 _TUNING_STEPS = 5
 _LONGEST_TUNING_STEP = 0.4
 
@@ -68,7 +68,8 @@ class RecursiveLSSVR(Learner):
 
     @property
     def light(self) -> bool:
-        small = len(self.nodes.active) in _LIGHT_BUDGETS
+        budget, inputs = self.nodes.points.shape
+        small = budget in _LIGHT_BUDGETS and inputs <= _LIGHT_INPUTS
         return small and self._is_queue and isinstance(self.kernel, Gaussian)
 
     @property
