@@ -4,6 +4,7 @@ from jaxts._core._chunks import in_chunks
 from jaxts._core._columns import (
     Names,
     as_named_matrix,
+    as_named_row,
     column_names,
     matching_order,
     unnamed,
@@ -88,6 +89,7 @@ __all__ = [
     "as_floats",
     "as_matrix",
     "as_named_matrix",
+    "as_named_row",
     "as_positive",
     "as_probability",
     "as_sequence_id",

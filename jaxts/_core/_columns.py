@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxts._core._inputs import Values, as_matrix
+from jaxts._core._inputs import Values, as_floats, as_matrix
 from jaxts._core._time_index import time_column
 
 Model = TypeVar("Model")
@@ -47,6 +47,15 @@ def as_named_matrix(data: Any, name: str, names: Names) -> Values:
     order = matching_order(column_names(data, name), names, name)
     values = as_matrix(data, name)
     return values if order is None else values[:, order]
+
+
+def as_named_row(data: Any, name: str, names: Names) -> Values:
+    """One row as floats, in the shape given. A frame or a pandas row is matched to `names`."""
+    if names is None:
+        return as_floats(data, name)
+    if hasattr(data, "iloc") and data.ndim == 1:
+        data = data.to_frame().T
+    return as_named_matrix(data, name, names) if hasattr(data, "columns") else as_floats(data, name)
 
 
 def with_names(model: Model, names: Names) -> Model:

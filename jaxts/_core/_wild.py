@@ -1,5 +1,7 @@
 """Training values that cannot belong to the process, such as a sentinel of -9999."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -16,17 +18,18 @@ _ROUNDS = 2
 
 
 def without_wild_values(
-    table: Float[Array, "rows variables"],
+    table: Float[Array, "rows variables"], zero: Any = 0
 ) -> tuple[Float[Array, "rows variables"], Int[Array, ""]]:
     """`table` with its wild values as gaps, and WILD_VALUES if there were any.
 
     Values are wild if a void ten times the range of the others parts them from those, and they
     are either rare or all the same. Heavy tails leave no such void, and real bursts vary.
+    Zero is never wild, since a flow reads it when shut off. In a shifted table it is at `zero`.
     """
     kept = finite = jnp.isfinite(table)
     for _ in range(_ROUNDS):
         kept &= ~_are_wild(jnp.where(kept, table, 0), kept)
-    wild = finite & ~kept
+    wild = finite & ~kept & (table != zero)
     return jnp.where(wild, jnp.nan, table), flag(wild, Status.WILD_VALUES)
 
 

@@ -32,8 +32,10 @@ def as_sequence_id(labels: Any, rows: int) -> Values:
     return np.cumsum(np.pad(starts, (1, 0)), dtype=np.int32)[:rows]
 
 
-def sequence_code(label: Any) -> int:
+def sequence_code(label: Any) -> Any:
     """31 bits that depend on the label alone, so that a sequence can go on in a later call."""
+    if is_traced(label):
+        return label.astype(jnp.int32) & (2**31 - 1)
     number = float(label) if isinstance(label, numbers.Real) else np.nan
     if abs(number) < 2**31 and number.is_integer():
         return int(number) & (2**31 - 1)

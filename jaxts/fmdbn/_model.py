@@ -217,7 +217,7 @@ def _with_classes(model: Model, classes: Classes) -> Model:
 def _tags(sequence_id: Any) -> tuple[Values, ...]:
     """The `sequence_code` of the first and of the last label."""
     if is_traced(sequence_id):
-        ends = jnp.asarray(sequence_id).astype(jnp.int32) & (2**31 - 1)
+        ends = sequence_code(jnp.asarray(sequence_id))
         return ends[0], ends[-1]
     labels = np.asarray(sequence_id)
     return tuple(np.array([sequence_code(labels[0]), sequence_code(labels[-1])], np.int32))

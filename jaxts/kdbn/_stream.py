@@ -15,6 +15,7 @@ from jaxts._core import (
     Values,
     as_count,
     as_floats,
+    as_named_row,
     as_probability,
     choose,
     compiled,
@@ -103,9 +104,9 @@ def update(stream: Stream, value: Any, *, inputs: Any = None, future_inputs: Any
     value = as_floats(value, "value")
     if value.size != 1:
         raise ValueError(f"`value` must be one number, but has shape {value.shape}. See `run`.")
-    if inputs is not None and not hasattr(inputs, "columns"):
-        inputs = as_floats(inputs, "inputs").reshape(1, -1)
-    table = as_table(_model_of(stream), value.reshape(1), inputs, "value")
+    model = _model_of(stream)
+    row = None if inputs is None else as_named_row(inputs, "inputs", model.names).reshape(1, -1)
+    table = as_table(model, value.reshape(1), row, "value")
     future = as_future(stream.model, table, len(stream.widths.offset), future_inputs)
     return report(_update(stream, table, future))
 

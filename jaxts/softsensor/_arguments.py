@@ -1,7 +1,5 @@
 """Checking a stream's rows, assays, delays and labels on the host."""
 
-import numbers
-import zlib
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,22 +7,24 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxts._core import (
+    Names,
     Values,
     as_floats,
-    as_matrix,
+    as_named_matrix,
     as_sequence_id,
     as_vector,
     check_time_index,
     is_traced,
+    sequence_code,
 )
 from jaxts.softsensor._sensor import SAME_SEQUENCE
 
 MAX_DELAY = 8192
 
 
-def as_rows(x: Any, y: Any, sequence_id: Any) -> tuple[Values, Values, Values]:
+def as_rows(x: Any, y: Any, sequence_id: Any, names: Names = None) -> tuple[Values, Values, Values]:
     """The inputs, the assays and a code for each row's sequence. Floats are not yet narrowed."""
-    inputs = as_matrix(x, "x")
+    inputs = as_named_matrix(x, "x", names)
     assays = np.full(len(inputs), np.nan, inputs.dtype) if y is None else as_vector(y, "y")
     if len(inputs) != len(assays):
         raise ValueError(
@@ -46,15 +46,9 @@ def as_labels(sequence_id: Any, rows: int) -> Values:
         labels = jnp.asarray(sequence_id)
         if not jnp.issubdtype(labels.dtype, jnp.integer):
             raise ValueError("Under `jit` and `vmap`, `sequence_id` must hold integers.")
-        return labels.astype(jnp.int32)
+        return sequence_code(labels)
     firsts = np.asarray(sequence_id)[np.flatnonzero(np.diff(sequence, prepend=-1))]
-    return np.array([_code(label) for label in firsts.tolist()], np.int32)[sequence]
-
-
-def _code(label: Any) -> int:
-    if isinstance(label, numbers.Real) and abs(float(label)) < 2**31 and float(label).is_integer():
-        return int(float(label))
-    return zlib.crc32(str(label).encode(errors="replace")) >> 1
+    return np.array([sequence_code(label) for label in firsts.tolist()], np.int32)[sequence]
 
 
 def as_delays(delay: Any, y: Values, limit: int, name: str = "delay") -> Values:

@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import (
     Status,
     as_count,
-    as_matrix,
     choose,
     compiled,
     flag,
@@ -218,7 +217,7 @@ def static_map(model: Sensor, x: Any) -> Float[Array, " rows"]:
     If b sums to 0, no offset in f can reach the output, and f is given a mean of 0.
     """
     learner = learner_of(model, Hammerstein, "fit_hammerstein")
-    return _static_map(learner, model.target, standardised_inputs(model, as_matrix(x, "x")))
+    return _static_map(learner, model.target, standardised_inputs(model, x))
 
 
 @compiled

@@ -12,7 +12,6 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import (
     Values,
     as_count,
-    as_matrix,
     as_vector,
     choose,
     compiled,
@@ -186,7 +185,7 @@ def mode_probabilities(model: Sensor, x: Any) -> dict[Any, Float[Array, " rows"]
     `model` comes from `fit_multimode`. A missing input counts as its mean in training.
     """
     learner = learner_of(model, Multimode, "fit_multimode")
-    priors = _priors(learner, standardised_inputs(model, as_matrix(x, "x")))
+    priors = _priors(learner, standardised_inputs(model, x))
     return dict(zip(learner.labels, priors, strict=True))
 
 

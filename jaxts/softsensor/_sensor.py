@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Scaling, choose, storable
+from jaxts._core import Names, Scaling, choose, storable
 from jaxts.softsensor._calibration import Calibration, Issued, counted, issue, judge
 from jaxts.softsensor._learner import Learner, Row
 from jaxts.softsensor._loops import repeat, when
@@ -61,6 +61,7 @@ class Sensor(eqx.Module):
     position: Int[Array, ""]
     label: Int[Array, ""]
     status: Int[Array, ""]
+    names: Names = eqx.field(static=True, default=None)
 
     @property
     def max_delay(self) -> int:

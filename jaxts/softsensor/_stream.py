@@ -13,16 +13,20 @@ from jaxts._core import (
     Status,
     Values,
     as_floats,
+    as_named_matrix,
+    as_named_row,
     compiled,
     flag,
     in_transform,
     is_traced,
     narrow,
     non_finite,
-    pad_front,
+    pad_back,
     progress_bar,
     report,
+    unnamed,
     void_if_failed,
+    with_names,
     worst,
 )
 from jaxts.softsensor._arguments import as_delays, as_labels, as_rows, usable_delays
@@ -63,9 +67,9 @@ def run(
         progress: Show a bar, on a plain call.
     """
     checked_model(model)
-    readings = _as_readings(model, *as_rows(x, y, sequence_id), delay)
-    model, prediction = advance(model, readings, progress)
-    return model, report(prediction, FEW_CALIBRATION_POINTS=FEW_ASSAYS)
+    readings = _as_readings(model, *as_rows(x, y, sequence_id, model.names), delay)
+    after, prediction = advance(unnamed(model), readings, progress)
+    return with_names(after, model.names), report(prediction, FEW_CALIBRATION_POINTS=FEW_ASSAYS)
 
 
 def update(
@@ -73,7 +77,7 @@ def update(
 ) -> tuple[Sensor, NormalPrediction]:
     """`run` on one row, with a scalar estimate. It is also a step for `jax.lax.scan`."""
     checked_model(model)
-    row, assay = as_floats(x, "x"), as_floats(y, "y")
+    row, assay = as_named_row(x, "x", model.names), as_floats(y, "y")
     if assay.size != 1 or row.ndim > 2 or (row.ndim == 2 and len(row) != 1):
         raise ValueError(
             f"`x` must be one row and `y` one number, but they have shapes {row.shape} and "
@@ -81,8 +85,9 @@ def update(
         )
     labels = as_labels(None if sequence_id is None else [sequence_id], 1)
     readings = _as_readings(model, row.reshape(1, -1), assay.reshape(1), labels, delay)
-    model, prediction = _update(model, readings, narrowed_first=not isinstance(row, np.ndarray))
-    return model, report(prediction, FEW_CALIBRATION_POINTS=FEW_ASSAYS)
+    narrowed_first = not isinstance(row, np.ndarray)
+    after, prediction = _update(unnamed(model), readings, narrowed_first=narrowed_first)
+    return with_names(after, model.names), report(prediction, FEW_CALIBRATION_POINTS=FEW_ASSAYS)
 
 
 def learn(model: Sensor, y: Any, *, age: Any = 1) -> Sensor:
@@ -99,7 +104,7 @@ def learn(model: Sensor, y: Any, *, age: Any = 1) -> Sensor:
     ages = as_delays(age, assay, model.max_delay, "age")
     if not is_traced(model, ages) and np.asarray(model.time).astype(np.uint32) < ages[0]:
         raise ValueError(f"`age` is {age}, but the sensor has seen only {model.time} rows.")
-    model = _learn(model, assay, ages)
+    model = with_names(_learn(unnamed(model), assay, ages), model.names)
     return model if is_traced(model) or not Status(int(model.status)).failed else report(model)
 
 
@@ -117,9 +122,9 @@ def learner_of(model: Sensor, kind: type[Kind], made_by: str) -> Kind:
     return model.learner
 
 
-def standardised_inputs(model: Sensor, x: Values) -> Array:
+def standardised_inputs(model: Sensor, x: Any) -> Array:
     """`x` in the learner's units, NaN where it is missing and 0 where it is ignored."""
-    screen = model.screen
+    screen, x = model.screen, as_named_matrix(x, "x", model.names)
     scores = screen.scaling.standardise(jnp.asarray(_centred_inputs(model, x)))
     return jnp.where(screen.used[None], scores, 0)
 
@@ -160,7 +165,9 @@ def advance(
     with progress_bar(rows, "row", progress) as bar:
         for start in range(0, max(rows, 1), _BLOCK_ROWS):
             count = min(_BLOCK_ROWS, rows - start)
-            block = Readings(*(_as_block(values[start : start + count]) for values in readings))
+            block = Readings(
+                *(pad_back(values[start : start + count], _BLOCK_ROWS, 0) for values in readings)
+            )
             model, part = _advance(model, block, np.int32(count), narrowed_first=False, fused=fused)
             # Waiting only for the block before lets the next be prepared while this one runs.
             jax.block_until_ready(parts[-1:])
@@ -169,10 +176,6 @@ def advance(
     means, stds, statuses = zip(*jax.device_get(parts), strict=True)
     joined = np.concatenate(means)[:rows], np.concatenate(stds)[:rows], max(statuses)
     return model, NormalPrediction(*jax.device_put(joined))
-
-
-def _as_block(values: Values) -> Values:
-    return pad_front(values[::-1], _BLOCK_ROWS, 0)[::-1]
 
 
 @compiled

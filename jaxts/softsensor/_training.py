@@ -12,12 +12,14 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
+    Names,
     Scaling,
     Status,
     Values,
     as_count,
     as_floats,
     check_resolution,
+    column_names,
     compiled,
     data_status,
     fit_scaling,
@@ -30,6 +32,7 @@ from jaxts._core import (
     padded_length,
     position_in_sequence,
     spread_rows,
+    with_names,
     without_wild_values,
     worst,
 )
@@ -65,6 +68,7 @@ class Data(NamedTuple):
     readings: Readings
     origin: Values
     max_delay: int
+    names: Names
 
 
 class Training(NamedTuple):
@@ -99,6 +103,7 @@ class Built(NamedTuple):
 
 def as_data(x: Any, y: Any, delay: Any, max_delay: Any, sequence_id: Any) -> Data:
     """Check the arguments that all fits have."""
+    names = column_names(x, "x")
     x, y, labels = as_rows(x, y, sequence_id)
     if not 1 <= x.shape[1] <= MAX_INPUTS:
         raise ValueError(f"`x` must have at least 1 and at most {MAX_INPUTS} inputs: {x.shape}.")
@@ -121,7 +126,7 @@ def as_data(x: Any, y: Any, delay: Any, max_delay: Any, sequence_id: Any) -> Dat
             assayed = ~np.isnan(y if isinstance(y, np.ndarray) else delays)
             longest = math.ceil(delays.max(initial=0, where=assayed))
         limit = min(padded_length(2 * longest, _USUAL_MAX_DELAY), MAX_DELAY)
-    return Data(Readings(x, y, delays, labels, unknown_modes(len(y))), origin, limit)
+    return Data(Readings(x, y, delays, labels, unknown_modes(len(y))), origin, limit, names)
 
 
 def prompt_max_delay(delay: Any, max_delay: Any) -> Any:
@@ -149,7 +154,7 @@ def train(
     )
     if is_traced(model) or not Status(int(model.status)).failed:
         model, _ = advance(model, readings)
-    return _judged(model)
+    return with_names(_judged(model), data.names)
 
 
 def _as_setting(value: Any, name: str, dtype: Any) -> Any:
@@ -240,9 +245,8 @@ def _judged(model: Sensor) -> Sensor:
 
 def _tamed(columns: Float[Array, "rows columns"]) -> tuple[Array, Int[Array, ""]]:
     """The columns without sentinels and stray extremes, and WILD_VALUES if there were sentinels."""
-    # A flow that is steady or else shut off looks like a sentinel of 0, but is real.
-    kept = jnp.where(columns == 0, columns, without_wild_values(columns)[0])
-    return _trimmed(kept), flag(jnp.isnan(kept) & jnp.isfinite(columns), Status.WILD_VALUES)
+    kept, status = without_wild_values(columns)
+    return _trimmed(kept), status
 
 
 def _trimmed(columns: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:

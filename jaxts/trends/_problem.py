@@ -94,7 +94,8 @@ def prepare(profile: Profile, *, intervals: int, adaptive: bool) -> Problem:
     timed = jnp.isfinite(profile.times)
     usable = timed & jnp.isfinite(profile.values) & (profile.weights > 0) & ~failed
     times = (jnp.where(timed, profile.times, start) - start) / span
-    tame, wild = without_wild_values(jnp.where(usable, profile.values, jnp.nan)[:, None])
+    column = jnp.where(usable, profile.values, jnp.nan)[:, None]
+    tame, wild = without_wild_values(column, zero=-profile.offset)
     values = tame[:, 0]
     usable = ~jnp.isnan(values)
     weights = jnp.where(usable, profile.weights, 0)

@@ -28,8 +28,9 @@ def test_sentinels_become_gaps(wild):
         np.arange(ROWS) == 7,
         RNG.normal(size=ROWS) + 1000 * (np.arange(ROWS) > 480),
         np.zeros(ROWS),
+        (500 + RNG.normal(size=ROWS)) * (np.arange(ROWS) > 40),
     ],
-    ids=["heavy tails", "skewed", "growth", "one pulse", "late step", "constant"],
+    ids=["heavy tails", "skewed", "growth", "one pulse", "late step", "constant", "shut off"],
 )
 def test_real_extremes_stay(series):
     assert screened(series) == ([], Status.OK)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from jaxts import softsensor
-from tests.softsensor.support import ROWS, SETTINGS, problem
+from tests.softsensor.support import ROWS, SETTINGS, TRAIN, problem
 
 X, Y = problem()
 INFINITE = np.where(np.arange(ROWS) == 5, np.inf, Y)
@@ -75,3 +75,11 @@ def model():
 def test_a_bad_argument_of_a_stream_is_named(model, call, message):
     with pytest.raises(ValueError, match=message):
         call(model)
+
+
+def test_a_row_of_a_frame_is_matched_by_name():
+    frame = pd.DataFrame(X, columns=["feed", "reflux", "steam"])
+    model = softsensor.fit_recursive(frame[:TRAIN], Y[:TRAIN], **SETTINGS)
+    after, estimate = softsensor.update(model, frame.iloc[TRAIN, ::-1])
+    assert estimate.mean == softsensor.update(model, X[TRAIN])[1].mean
+    assert softsensor.learn(after, Y[TRAIN]).names == ("feed", "reflux", "steam")
