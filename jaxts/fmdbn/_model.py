@@ -136,9 +136,8 @@ def run(
         first, last = _tags(sequence_id)
         restart, tag = restart | (first != (tag if is_traced(tag) else np.asarray(tag))), last
     length = padded_length(len(x))
-    rows = Rows(
-        pad_back(x, length, np.nan), pad_back(codes, length, UNKNOWN), pad_back(sequence, length, 0)
-    )
+    padded: Any = map(pad_back, (x, codes, sequence), [length] * 3, (np.nan, UNKNOWN, 0))
+    rows = Rows(*padded)
     stream, outcome = advance(
         model.stream,
         rows,
