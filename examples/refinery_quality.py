@@ -24,6 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--csv", type=Path, help="a log; by default one is simulated")
     parser.add_argument("--target", default="y", help="its column of assays")
     parser.add_argument("--delay", type=int, default=8, help="the rows that its assays take")
+    parser.add_argument("--drop", nargs="+", default=[], help="columns to ignore, such as times")
     parser.add_argument("--output", type=Path, default=Path("refinery_quality.png"))
     options = parser.parse_args(arguments)
     if not options.output.parent.is_dir():
@@ -34,6 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             if options.csv is None
             else pd.read_csv(options.csv)
         )
+        if unknown := [name for name in options.drop if name not in log]:
+            parser.error(f"--drop: {unknown[0]!r} is not one of {list(log)}")
+        log = log.drop(columns=options.drop)
         if options.target not in log:
             parser.error(f"--target: {options.target!r} is not one of {list(log)}")
         rng = np.random.default_rng(0)
@@ -60,7 +64,7 @@ def estimate(x: pd.DataFrame, y: pd.Series, delays: np.ndarray, output: Path) ->
     relevance = pd.DataFrame(np.asarray(softsensor.lag_relevance(model)), columns=x.columns)
     _, prediction = softsensor.run(model, x[train:], y[train:], delay=delays[train:])
 
-    arrived = y.set_axis(np.arange(len(y)) + delays).dropna().groupby(level=0).last()
+    arrived = y.set_axis(np.arange(len(y)) + np.maximum(delays, 1)).dropna().groupby(level=0).last()
     last_assay, later = arrived.reindex(range(len(y))).ffill()[train:], y[train:]
     print(f"{'':<14}{'RMSE':>10}")
     for name, values in (("soft sensor", prediction), ("last assay", last_assay)):

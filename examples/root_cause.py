@@ -57,6 +57,8 @@ def run(options: argparse.Namespace) -> None:
         print(f"  {parent} -> {child} at lag {lag}")
     why = dbn.explain(jax.random.key(1), model, values={(tag, 0): frame[tag].max()})
     print(why)
+    if not why.causes() and not options.continuous:
+        print("Tables need many rows. Try --continuous.")
 
     figure = Figure(figsize=(12, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2)

@@ -29,6 +29,7 @@ from jaxts._core._inputs import (
     padded_length,
     setting_status,
     take_rows,
+    warn_of_signs,
 )
 from jaxts._core._prediction import (
     JohnsonPrediction,
@@ -52,7 +53,13 @@ from jaxts._core._status import (
 )
 from jaxts._core._storable import STORABLE_CLASSES, storable
 from jaxts._core._threads import concurrent_calls, in_threads
-from jaxts._core._time_index import check_time_index, implied_step, time_column
+from jaxts._core._time_index import (
+    check_aligned,
+    check_time_index,
+    implied_step,
+    is_iso_text,
+    time_column,
+)
 from jaxts._core._transforms import (
     choose,
     compiled,
@@ -65,6 +72,7 @@ from jaxts._core._transforms import (
 from jaxts._core._wild import without_wild_values
 from jaxts._core._windows import (
     as_sequence_id,
+    end_codes,
     interpolate,
     position_in_sequence,
     sequence_code,
@@ -96,6 +104,7 @@ __all__ = [
     "as_series",
     "as_vector",
     "chain_step",
+    "check_aligned",
     "check_resolution",
     "check_time_index",
     "choose",
@@ -106,6 +115,7 @@ __all__ = [
     "concurrent_calls",
     "condition",
     "data_status",
+    "end_codes",
     "filter_chain",
     "fit_scaling",
     "flag",
@@ -115,6 +125,7 @@ __all__ = [
     "in_threads",
     "in_transform",
     "interpolate",
+    "is_iso_text",
     "is_key",
     "is_traced",
     "judged",
@@ -137,6 +148,7 @@ __all__ = [
     "time_column",
     "unnamed",
     "void_if_failed",
+    "warn_of_signs",
     "windows_ending_at",
     "with_names",
     "without_wild_values",

@@ -7,6 +7,8 @@ data passes through, and its values are judged by `data_status` inside the compi
 import decimal
 import numbers
 import operator
+import re
+import warnings
 from typing import Any
 
 import jax
@@ -23,6 +25,7 @@ Values = np.ndarray | Array
 
 # The least range of values, in rounding steps. Rounding then stays near 1% of the spread.
 _MIN_SPAN_IN_EPSILONS = 128
+_NUMERAL = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
 
 
 def as_floats(data: Any, name: str) -> Values:
@@ -55,6 +58,10 @@ def _to_numpy(data: Any, name: str) -> np.ndarray:
         return values
     # Going back to `data` keeps the numbers of a mixed list from turning into text.
     cells = np.asarray(data, dtype=object)
+    # One word turns a file's whole column into text, and that word is the one to name.
+    for position, cell in np.ndenumerate(cells):
+        if isinstance(cell, str) and not _NUMERAL.fullmatch(cell):
+            _to_float(cell, name, position)
     floats = [_to_float(cell, name, position) for position, cell in np.ndenumerate(cells)]
     return np.array(floats).reshape(cells.shape)
 
@@ -131,6 +138,15 @@ def as_series(data: Any, name: str, dtype: Any = None, sequence: Values | None =
     values = as_vector(data, name)
     check_time_index(data, name, sequence)
     return narrow(values, name, dtype)
+
+
+def warn_of_signs(count: str) -> None:
+    """For -1, 0 and 1, which may be two classes with gaps or else signs. `count` says which."""
+    warnings.warn(
+        f"The values -1, 0 and 1 are read as two classes, with -1 for a gap. Pass `{count}` to "
+        "confirm that. If -1 is a class, add 1 to them all.",
+        stacklevel=2,
+    )
 
 
 def as_count(value: Any, name: str, minimum: int = 1, maximum: int | None = None) -> int:

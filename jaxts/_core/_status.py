@@ -69,8 +69,8 @@ _MESSAGES = {
         "The sampler has few effective samples, so its intervals are rough. Draw more samples."
     ),
     Status.WILD_VALUES: (
-        "The training data has values far from all the others, like a sentinel of -9999, and the "
-        "fit took them as gaps. Replace them with NaN, in histories too."
+        "The data has values far from all the others, like a sentinel of -9999, which were taken "
+        "as gaps. Replace them with NaN, in training data and histories alike."
     ),
     Status.SOLVE_FAILED: (
         "The computation gave non-finite values. Look for extreme values in the data and "

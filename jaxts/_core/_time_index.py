@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)"
+
 
 def time_column(data: Any, name: str) -> str | None:
     """The column that serves a Polars frame as its time index, if it has one."""
@@ -34,6 +36,28 @@ def check_time_index(data: Any, name: str, sequence: Any = None) -> None:
             )
 
 
+def check_aligned(data: Any, name: str, other: Any, other_name: str, shifts: bool = False) -> None:
+    """Refuse pandas objects whose rows would be paired by position against their labels.
+
+    With `shifts`, as between lagged copies, only the same labels in another order are refused.
+    """
+    ours, theirs = (getattr(each, "index", None) for each in (data, other))
+    if ours is None or theirs is None or callable(ours) or callable(theirs):
+        return
+    if ours.equals(theirs) or len(ours) != len(theirs):
+        return
+    if not shifts or (ours.isin(theirs).all() and theirs.isin(ours).all()):
+        raise ValueError(
+            f"`{name}` and `{other_name}` have different indexes. Align them first, or pass an "
+            "array to pair the rows by position."
+        )
+
+
+def is_iso_text(index: Any) -> bool:
+    """Whether a pandas index holds dates that were read from a file and never parsed."""
+    return index.inferred_type == "string" and bool(index.str.match(_ISO_DATE).all())
+
+
 def implied_step(index: Any) -> Any:
     """The calendar rule, such as business days, that all stamps of a pandas index follow."""
     # pandas is changing this from text to an offset. Either will do.
@@ -45,6 +69,8 @@ def _time_index(data: Any, name: str) -> Any:
     if column := time_column(data, name):
         import pandas as pd
 
+        if data[column].dtype == sys.modules["polars"].Time:
+            raise ValueError(f"Column {column!r} of `{name}` has no dates. Add them, or drop it.")
         index, zone = (
             pd.Index(data[column].to_numpy()),
             getattr(data[column].dtype, "time_zone", None),
@@ -56,6 +82,8 @@ def _time_index(data: Any, name: str) -> Any:
     index = data.index
     if isinstance(index, pandas.PeriodIndex):
         return index.to_timestamp()
+    if is_iso_text(index):
+        return pandas.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
     if index.inferred_type in ("date", "datetime"):
         return pandas.to_datetime(index, utc=index.inferred_type == "datetime")
     return index if isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex) else None

@@ -42,6 +42,13 @@ def sequence_code(label: Any) -> Any:
     return zlib.crc32(str(label).encode(errors="replace")) >> 1
 
 
+def end_codes(labels: Any) -> tuple[Values, ...]:
+    """The `sequence_code` of the first and of the last label."""
+    if is_traced(labels):
+        return tuple(sequence_code(jnp.asarray(labels))[np.array([0, -1])])
+    return tuple(np.array(list(map(sequence_code, np.asarray(labels)[[0, -1]])), np.int32))
+
+
 def position_in_sequence(
     observed: Bool[Array, " rows"], sequence: Int[Array, " rows"]
 ) -> Int[Array, " rows"]:

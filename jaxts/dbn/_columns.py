@@ -18,6 +18,7 @@ from jaxts._core import (
     narrow,
     storable,
     time_column,
+    warn_of_signs,
 )
 
 Name = str | int
@@ -59,13 +60,14 @@ class Column(NamedTuple):
         return self.values.dtype == object
 
     def distinct(self) -> list[Any]:
-        """The values that occur, in order. Among integers, -1 is a gap unless lower ones occur."""
+        """The values that occur, in order. Integer -1 is a gap, unless the values are signed."""
         if self.is_text:
             return sorted({str(cell) for cell in self.values if cell is not None})
         found = np.unique(self.values[~np.isnan(self.values)]).tolist()
         if not self.integer:
             return found
-        return [int(value) for value in found if value != -1 or found[0] < -1]
+        signed = found == [-1, 1] or any(value < -1 for value in found)
+        return [int(value) for value in found if value != -1 or signed]
 
     def codes(self, labels: tuple[Any, ...]) -> Values:
         """The position of each value among `labels`, and NaN if it is not there."""
@@ -146,7 +148,8 @@ def learn_columns(data: Any, name: str, num_states: int | None, measured: Any) -
         if len(labels[-1] or ()) > MAX_STATES:
             raise ValueError(
                 f"Column {key!r} of `{name}` has {len(labels[-1])} different texts, but a variable "
-                f"has at most {MAX_STATES} states. Drop it if it holds times or identifiers."
+                f"has at most {MAX_STATES} states. Drop it if it holds times or identifiers. If it "
+                "holds readings, make its words gaps, as `frames.to_grid(missing=)` does."
             )
     return Columns(names, tuple(labels))
 
@@ -160,6 +163,8 @@ def _labels(column: Column, num_states: int | None) -> tuple[Label, ...] | None:
     if is_traced(column.values):
         return tuple(range(bound))
     found = column.distinct() or [0]
+    if num_states is None and found == [0, 1] and np.any(column.values == -1):
+        warn_of_signs("num_states")
     if found[0] >= 0 and found[-1] < bound:
         return tuple(range(num_states or found[-1] + 1))
     return tuple(found) if len(found) <= max(bound, _MAX_INTEGER_LABELS) else None

@@ -25,6 +25,7 @@ from jaxts._core import (
     storable,
     take_rows,
     void_if_failed,
+    without_wild_values,
     worst,
 )
 from jaxts.dbn._discretiser import padded, to_states
@@ -176,12 +177,15 @@ def _log_likelihood(model: Network, values: Array, sequence: Array) -> Likelihoo
 
 @compiled
 def _forecast_values(model: GaussianNetwork, rows: Array, *, horizon: int) -> NormalPrediction:
-    window = last_window(model, model.scaling.standardise(rows))
+    tame, wild = without_wild_values(rows)
+    window = last_window(model, model.scaling.standardise(tame))
     future = propagate(model, drift(model, horizon, window.shape[-1]), window)
     variance = jnp.cumsum(jnp.sum(impulse_responses(model, horizon) ** 2, axis=-1), axis=0)
     std = jnp.sqrt(variance + jnp.sum(future[..., 1:] ** 2, axis=-1)) * model.scaling.scale[None]
     mean = model.scaling.restore(future[..., 0])
-    return judged(NormalPrediction(mean=mean, std=std, status=input_status(model, rows)))
+    # A network that was learnt child by child may be unstable.
+    far = flag(model.discretiser.is_far_outside(mean), Status.OUTSIDE_TRAINING_RANGE)
+    return judged(NormalPrediction(mean=mean, std=std, status=input_status(model, rows)), wild, far)
 
 
 def _after_history(

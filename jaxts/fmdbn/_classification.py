@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import Values, as_sequence_id, is_traced, judged, storable
-from jaxts.fmdbn._labels import Classes, encode, read_labels
+from jaxts.fmdbn._labels import Classes, encode, extended, read_labels
 from jaxts.fmdbn._transformations import UNKNOWN, dislocate
 
 
@@ -75,9 +75,20 @@ class Classification(eqx.Module):
         """The same predictions, with every row scored against labels that were held back."""
         rows = self.targets.shape[-1]
         sequence = as_sequence_id(sequence_id, rows)
-        codes, status = encode(read_labels(labels, rows, sequence), self.classes)
+        read = read_labels(labels, rows, sequence)
+        classes = extended(self.classes, read)
+        codes, status = encode(read, classes)
+        # A class that the model never saw had no probability.
+        unseen = [(0, 0)] * (self.probabilities.ndim - 1) + [(0, len(classes) - len(self.classes))]
+        xp, probabilities, _, _ = self._arrays()
         targets, previous = jax.device_put(dislocate(codes, self.lead, sequence_id=sequence))
-        scored = dataclasses.replace(self, targets=targets, previous=previous)
+        scored = dataclasses.replace(
+            self,
+            probabilities=jax.device_put(xp.pad(probabilities, unseen)),
+            targets=targets,
+            previous=previous,
+            classes=classes,
+        )
         return judged(scored, status) if is_traced(status) else scored
 
     def _arrays(self) -> tuple[Any, Any, Any, Any]:

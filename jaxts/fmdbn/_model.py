@@ -14,13 +14,14 @@ from jaxts._core import (
     Values,
     as_named_matrix,
     as_sequence_id,
+    check_aligned,
     check_time_index,
+    end_codes,
     is_traced,
     narrow,
     pad_back,
     padded_length,
     report,
-    sequence_code,
     storable,
     take_rows,
 )
@@ -93,8 +94,8 @@ def update(
 ) -> tuple[Model, Classification]:
     """Predict each row that follows the model's, then learn from it. Arguments are as in `predict`.
 
-    However the rows are cut into calls, the predictions are those of one `progressive` pass. A new
-    label adds a class at the end of `classes`, unless the classes were declared.
+    However the rows are cut into calls, the predictions are those of one `progressive` pass with
+    the same classes. A new label adds a class at the end of `classes`, unless they were declared.
     """
     model, classification = _follow(model, x, labels, sequence_id, restart, learns=True)
     return model, report(classification)
@@ -107,7 +108,9 @@ def read_rows(
     values = as_named_matrix(x, "x", names)
     sequence = as_sequence_id(sequence_id, len(values))
     check_time_index(x, "x", sequence)
-    return values, read_labels(labels, len(values), sequence), sequence
+    read = read_labels(labels, len(values), sequence)
+    check_aligned(x, "x", labels, "labels")
+    return values, read, sequence
 
 
 def check_size(attributes: int, classes: int) -> None:
@@ -133,7 +136,7 @@ def run(
     codes, status = encode(labels, model.classes)
     tag = model.sequence_tag
     if sequence_id is not None and len(x):
-        first, last = _tags(sequence_id)
+        first, last = end_codes(sequence_id)
         restart, tag = restart | (first != (tag if is_traced(tag) else np.asarray(tag))), last
     length = padded_length(len(x))
     padded: Any = map(pad_back, (x, codes, sequence), [length] * 3, (np.nan, UNKNOWN, 0))
@@ -211,12 +214,3 @@ def _with_classes(model: Model, classes: Classes) -> Model:
 
     stream = dataclasses.replace(model.stream, pool=jax.tree.map(padded, pool, larger))
     return dataclasses.replace(model, stream=stream, classes=classes)
-
-
-def _tags(sequence_id: Any) -> tuple[Values, ...]:
-    """The `sequence_code` of the first and of the last label."""
-    if is_traced(sequence_id):
-        ends = sequence_code(jnp.asarray(sequence_id))
-        return ends[0], ends[-1]
-    labels = np.asarray(sequence_id)
-    return tuple(np.array([sequence_code(labels[0]), sequence_code(labels[-1])], np.int32))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxts.frames._native import to_library, to_pandas
 from jaxts.frames._stamps import as_stamps, holds_times, indexed_by_time, require_columns
-from jaxts.frames._steps import grid_over, usual_step
+from jaxts.frames._steps import closes_periods, grid_over, usual_step
 
 Combine = Literal["mean", "median", "first", "last", "min", "max", "sum"]
 COMBINERS = get_args(Combine)
@@ -31,7 +31,8 @@ def to_grid(
     """Sort a pandas or Polars log and put it on a regular grid, with gaps for absent rows.
 
     The result is in the same library and goes straight into any model. Its times are the index in
-    pandas and the first column in Polars. The cost is O(rows log rows).
+    pandas and the first column in Polars, where numeric times must be dropped before a fit, since
+    they look like a variable. The cost is O(rows log rows).
 
     Args:
         data: The log.
@@ -40,8 +41,8 @@ def to_grid(
             calendar. Business days are never assumed: without "B", weekends are gaps.
         time: The column of stamps: dates, durations, ISO 8601 text or numbers. By default the
             time index, or else the only column of times.
-        combine: How to merge the values in [a grid point, the next one). Without it, repeated and
-            off-grid stamps are refused.
+        combine: How to merge the values in [a grid point, the next one), or in the period that a
+            month end closes. Without it, repeated and off-grid stamps are refused.
         tolerance: How far a stamp may be moved to the nearest grid point, such as "2s".
         missing: Values that mean a gap, such as -200 or ["Bad", -9999], or a mapping from columns
             to those.
@@ -148,9 +149,11 @@ def _on_grid(source: Any, grid: Any, combine: Combine | None, tolerance: Any) ->
         stamps = nearest.where(abs(nearest - stamps) <= pd.Timedelta(tolerance), stamps)
         source = source.set_axis(stamps)
     if combine is not None:
-        return _combined(
-            source, grid[grid.searchsorted(stamps, side="right") - 1], combine
-        ).reindex(grid)
+        if closes_periods(grid.freq):
+            places = grid.normalize().searchsorted(stamps.normalize())
+        else:
+            places = grid.searchsorted(stamps, side="right") - 1
+        return _combined(source, grid[places], combine).reindex(grid)
     if stamps.has_duplicates:
         owner = (
             ""

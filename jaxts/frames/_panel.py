@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jaxts._core import as_vector, pad_front
+from jaxts._core import as_vector, is_iso_text, pad_front
 from jaxts.frames._grid import to_grid, without_sentinels
 from jaxts.frames._native import to_pandas
 from jaxts.frames._stamps import as_stamps, holds_times, indexed_by_time, require_columns
@@ -72,7 +72,7 @@ def to_panel(
     names, groups = zip(*frame.groupby(by, sort=False, observed=True), strict=True)
     groups = [group.drop(columns=by) for group in groups]
 
-    if time is not None or holds_times(frame.index):
+    if time is not None or holds_times(frame.index) or is_iso_text(frame.index):
         step = _common_step(groups) if step is None else step
         tables = [
             _gridded(*named, step, time, options) for named in zip(names, groups, strict=True)

@@ -54,18 +54,31 @@ def grid_over(stamps: Any, step: Any, tolerance: Any = None) -> Any:
     else:
         clock = stamps.tz_localize(None)
         time_of_day = _majority(clock - clock.normalize()) or pd.Timedelta(0)
-        day: Any = offset.rollback((clock[0] + slack - time_of_day).normalize())
+        roll = offset.rollforward if closes_periods(offset) else offset.rollback
+        day: Any = roll((clock[0] + slack - time_of_day).normalize())
         start = (day + time_of_day).tz_localize(stamps.tz)
     span = pd.timedelta_range if elapsed else pd.date_range
+    if closes_periods(offset):
+        # The last month is on the grid even if the stamps stop before its end.
+        final_day, last = last.normalize(), start
+        while last.normalize() < final_day:
+            last += offset
     grid = span(start, last, freq=offset, name=stamps.name)
     # The stamps' own resolution is kept, unless the step needs a finer one.
     return grid.as_unit(stamps.unit) if (grid.as_unit(stamps.unit) == grid).all() else grid
 
 
+def closes_periods(step: Any) -> bool:
+    """Whether a grid point names the month, quarter or year that ends on it."""
+    return isinstance(step, pd.offsets.MonthEnd | pd.offsets.QuarterEnd | pd.offsets.YearEnd)
+
+
 def following(index: Any, count: int) -> Any:
     """The `count` labels that continue an evenly spaced index."""
     if isinstance(index, pd.PeriodIndex):
-        return pd.period_range(index[-1] + 1, periods=count, name=index.name)
+        periods: Any = index
+        step = periods[-1] - periods[-2] if len(index) > 1 else periods.freq
+        return pd.Index([periods[-1] + step * (1 + i) for i in range(count)], name=index.name)
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         stamps: Any = index
         step = stamps.freq or implied_step(stamps) or usual_step(stamps)

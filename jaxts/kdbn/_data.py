@@ -16,6 +16,7 @@ from jaxts._core import (
     as_sequence_id,
     as_series,
     as_vector,
+    check_aligned,
     check_resolution,
     check_time_index,
     data_status,
@@ -65,13 +66,6 @@ def join(sensors: Values, series: Values, name: str) -> Values:
     return stack([sensors, series])
 
 
-def check_aligned(series: Any, inputs: Any, name: str) -> None:
-    """Refuse pandas objects whose rows would be paired by position against their labels."""
-    ours, theirs = getattr(series, "index", None), getattr(inputs, "index", None)
-    if hasattr(ours, "equals") and hasattr(theirs, "equals") and not ours.equals(theirs):  # pyright: ignore[reportOptionalMemberAccess]
-        raise ValueError(f"`inputs` and `{name}` have different indexes. Align them first.")
-
-
 def as_training(series: Any, inputs: Any, sequence_id: Any) -> tuple[Values, Values]:
     """The checked table and its sequence numbers, padded to a standard length if concrete."""
     values = as_vector(series, "series")
@@ -83,7 +77,7 @@ def as_training(series: Any, inputs: Any, sequence_id: Any) -> tuple[Values, Val
     table = target[:, None]
     if inputs is not None:
         table = join(as_sensors(inputs, "inputs", target.dtype, sequence), target, "series")
-        check_aligned(series, inputs, "series")
+        check_aligned(inputs, "inputs", series, "series")
         check_resolution(as_matrix(inputs, "inputs"), "inputs", target.dtype)
     if table.shape[1] > MAX_INPUTS + 1:
         raise ValueError(

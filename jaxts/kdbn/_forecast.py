@@ -14,6 +14,7 @@ from jaxts._core import (
     Values,
     as_count,
     as_series,
+    check_aligned,
     compiled,
     flag,
     in_chunks,
@@ -28,7 +29,7 @@ from jaxts._core import (
     worst,
 )
 from jaxts.kdbn._cells import memory
-from jaxts.kdbn._data import MAX_HORIZON, as_sensors, check_aligned, join, of_series
+from jaxts.kdbn._data import MAX_HORIZON, as_sensors, join, of_series
 from jaxts.kdbn._model import Method, Model
 from jaxts.kdbn._seasons import CONTEXT
 
@@ -150,7 +151,7 @@ def as_table(model: Model, series: Any, inputs: Any, name: str) -> Values:
             "Pass NaN for any that are missing."
         )
     table = join(_as_inputs(inputs, "inputs", shape), values, name)
-    check_aligned(series, inputs, name)
+    check_aligned(inputs, "inputs", series, name)
     return table
 
 

@@ -15,6 +15,7 @@ from jaxts._core import (
     as_matrix,
     as_positive,
     as_vector,
+    check_aligned,
     check_resolution,
     data_status,
     fit_scaling,
@@ -104,6 +105,7 @@ class Table(eqx.Module):
 
 def as_table(x: Any, y: Any, sample_weight: Any = None, limit: Limit | None = None) -> RawTable:
     """Check the arguments. Concrete inputs are centred before they are narrowed."""
+    check_aligned(x, "x", y, "y", shifts=True)
     x, y = as_matrix(x, "x"), as_vector(y, "y")
     if len(x) != len(y):
         raise ValueError(f"`x` has {len(x)} rows, but `y` has {len(y)}. Give one target per row.")

@@ -1,5 +1,6 @@
 """Screening the rows of a running process."""
 
+import dataclasses
 import enum
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from jaxts._core import (
     Names,
     as_count,
     compiled,
+    end_codes,
     has_failed,
     is_traced,
     report,
@@ -51,6 +53,8 @@ class State(eqx.Module):
     averages: Float[Array, " signals"]
     clock: Int[Array, ""]
     episodes: Episodes
+    sequence: Int[Array, ""]
+    """A code for the last row's `sequence_id`, or -1."""
 
 
 @storable("screening.Result")
@@ -150,6 +154,12 @@ def screen(
         status,
     )
     before = _checked_state(state, rows.shape[1], rows.dtype)
+    if sequence_id is not None and len(rows):
+        first, last = end_codes(sequence_id)
+        if state is not None:
+            earlier = before.sequence if is_traced(before) else np.asarray(before.sequence)
+            starts = starts | ((np.arange(len(rows)) == 0) & (first != earlier))
+        before = dataclasses.replace(before, sequence=last)
     after, found = stream(_screen_block, setup, before, (rows, starts), max_faults=max_faults)
     if order is not None:
         for field, values in found.items():
@@ -162,7 +172,9 @@ def _checked_state(state: Any, channels: int, dtype: Any) -> State:
     if state is None:
         zeros: Any = np.zeros(3 * channels + 1, dtype)
         counts = zeros[:channels].astype(np.int32)
-        return State(zeros[:channels], counts, zeros, counts[0], no_episodes(channels, dtype))
+        return State(
+            zeros[:channels], counts, zeros, counts[0], no_episodes(channels, dtype), counts[0] - 1
+        )
     if not isinstance(state, State) or state.last.shape != (channels,):
         raise ValueError("`state` must be the `state` of an earlier result from the same model.")
     return state
@@ -233,4 +245,6 @@ def _screen_block(
         "replaced": replaced,
         "repaired": jnp.where(replaced, channels.scaling.restore(seen.expected), rows),
     }
-    return State(last, run, averages, signs.clock[-1], episodes), void_if_failed(found, status)
+    return State(last, run, averages, signs.clock[-1], episodes, state.sequence), void_if_failed(
+        found, status
+    )

@@ -13,6 +13,7 @@ from jaxts._core import (
     as_named_matrix,
     as_sequence_id,
     as_vector,
+    check_aligned,
     check_time_index,
     is_traced,
     sequence_code,
@@ -34,6 +35,7 @@ def as_rows(x: Any, y: Any, sequence_id: Any, names: Names = None) -> tuple[Valu
     labels = as_labels(sequence_id, len(inputs))
     check_time_index(x, "x", labels)
     check_time_index(y, "y", labels)
+    check_aligned(x, "x", y, "y")
     return inputs, assays, labels
 
 

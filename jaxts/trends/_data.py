@@ -14,6 +14,7 @@ from jaxts._core import (
     as_count,
     as_positive,
     as_vector,
+    check_aligned,
     check_resolution,
     is_traced,
     narrow,
@@ -60,6 +61,8 @@ def as_profile(
     t: Any, y: Any, weights: Any, knots: Any, noise: Any, sequence: str, intervals_needed: int
 ) -> tuple[Profile, Layout]:
     """Check and pad the data for a spline that can follow `sequence`."""
+    check_aligned(t, "t", y, "y", shifts=True)
+    check_aligned(weights, "weights", y, "y", shifts=True)
     values = as_vector(y, "y")
     times, kind = as_times(t, "t")
     rows = len(values)

@@ -119,3 +119,8 @@ def test_an_irregular_index_points_to_the_grid(index, cause):
 
 def test_time_may_restart_with_each_sequence():
     core.check_time_index(pd.Series(0.0, DAYS.append(DAYS)), "series", np.repeat([0, 1], 6))
+
+
+def test_the_word_among_numerals_is_the_one_named():
+    with pytest.raises(ValueError, match=r"row 2: '<0\.1'"):
+        core.as_floats(pd.Series(["0.18", "1e-3", "<0.1"]), "y")

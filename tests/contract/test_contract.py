@@ -227,6 +227,14 @@ def test_one_column_is_never_read_as_another(runs):
         np.testing.assert_array_equal(np.sort(values, axis=None), expected)
 
 
+def test_rows_are_never_paired_against_their_labels(runs):
+    if len(runs.row.train) < 2:
+        return
+    frames = runs.changed(pd.DataFrame, runs.row.train)
+    with pytest.raises(ValueError, match="different indexes"):
+        runs.plain(runs.changed(lambda frame: frame[::-1], list(runs.row.train)[-1:], frames))
+
+
 def test_integers_are_read_as_floats(runs):
     def rounded(array):
         return np.round(np.where(np.isnan(array), np.nanmean(array), array))

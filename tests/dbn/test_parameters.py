@@ -144,3 +144,15 @@ def test_bad_tables_are_refused(families, message):
 def test_simulated_values_lie_in_their_states(binned):
     path = dbn.simulate(KEY, binned, ROWS)
     np.testing.assert_array_equal(binned.discretiser.states(path.values), path.states)
+
+
+def test_a_switch_between_minus_one_and_one_has_two_states():
+    assert dbn.fit_discretiser(np.tile([-1, 1], 20)).columns.labels == ((-1, 1),)
+
+
+def test_a_sentinel_in_a_history_is_a_gap():
+    model = dbn.from_coefficients({("flow", "flow", 1): 0.5}, {"flow": 1.0})
+    history = np.random.default_rng(0).normal(size=50)
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        ahead = dbn.forecast(model, np.append(history, -9999), 3)
+    np.testing.assert_allclose(ahead.mean[:, 0], history[-1] / np.array([4, 8, 16]), atol=1e-5)

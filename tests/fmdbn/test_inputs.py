@@ -231,3 +231,17 @@ def test_the_chart_shows_the_probabilities_under_the_users_names():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(NAMES[:3])
     heights = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert heights.max() == pytest.approx(float(result.probabilities[150:160, 0].max()))
+
+
+def test_signs_are_not_taken_for_gaps_in_silence():
+    x = np.random.default_rng(0).normal(size=(ROWS, 3))
+    with pytest.warns(UserWarning, match="If -1 is a class"):
+        fmdbn.progressive(x, np.sign(x[:, 0].round()))
+
+
+def test_a_held_back_class_that_was_never_seen_counts_as_missed():
+    x = np.random.default_rng(0).normal(size=(ROWS, 3))
+    result = fmdbn.progressive(x, np.where(x[:, 0] > 0, "high", "low"))
+    scored = result.against(["trip"] * ROWS)
+    assert scored.classes == ("high", "low", "trip")
+    assert scored.accuracy == 0

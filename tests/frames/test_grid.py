@@ -3,6 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import jaxts
+from jaxts import frames
 from jaxts._core import as_matrix, as_series, check_time_index
 from jaxts.frames import to_grid
 
@@ -157,3 +159,25 @@ def test_numbers_serve_as_times(times):
 def test_an_ambiguous_log_names_the_cause(stamps, options, cause):
     with pytest.raises(ValueError, match=cause):
         to_grid(pd.DataFrame({"at": stamps, "a": [1, 2], "note": "x"}), time="at", **options)
+
+
+@pytest.mark.parametrize("step", ["ME", "2ME", "QE", "YE"])
+def test_a_month_end_takes_the_period_that_it_closes(step):
+    stamps = pd.date_range("2023-01-10 06:00", "2024-03-17", freq="12h", tz="Europe/Paris")
+    log = pd.Series(np.arange(len(stamps), dtype=float), stamps)
+    table, expected = to_grid(log, step, combine="mean"), log.resample(step).mean()
+    np.testing.assert_array_equal(table, expected)
+    assert list(table.index.date) == list(expected.index.date)
+
+
+def test_periods_continue_with_their_stride():
+    history = pd.Series(1.0, pd.period_range("2021-01", periods=12, freq="M")[::3])
+    ahead = jaxts.NormalPrediction(np.ones(2), np.ones(2), np.int32(0))
+    assert list(frames.from_forecast(ahead, history).index.astype(str)) == ["2022-01", "2022-04"]
+
+
+def test_dates_left_as_text_are_times():
+    log = pd.DataFrame({"flow": 1.0, "run": "a"}, ["2024-01-01", "2024-01-02", "2024-01-04"])
+    assert frames.to_panel(log, "run").values.shape == (1, 4, 1)
+    with pytest.raises(ValueError, match="uneven"):
+        jaxts.var.fit_noise(log["flow"])

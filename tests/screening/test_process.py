@@ -234,3 +234,14 @@ def test_a_slow_driver_that_all_sensors_follow_gets_no_slack():
 def test_a_run_too_short_for_its_wandering_warns():
     with pytest.warns(jaxts.StatusWarning, match="slow channels"):
         screening.fit(np.cumsum(NORMAL, axis=0))
+
+
+def test_a_run_that_starts_with_a_piece_is_still_a_new_run():
+    series, run = plant(200, 9), np.repeat(["first", "second"], 100)
+    series[50:100] += 8 * np.random.default_rng(0).normal(size=CHANNELS)
+    series[100:, 3] += 3
+    whole = screen(series, sequence_id=run)
+    state = screen(series[:100], sequence_id=run[:100]).state
+    piece = screen(series[100:], sequence_id=run[100:], state=state)
+    assert (piece.verdict == Verdict.SENSOR).mean() > 0.9
+    np.testing.assert_array_equal(piece.verdict, whole.verdict[100:])
