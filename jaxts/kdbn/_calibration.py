@@ -22,6 +22,7 @@ _LEVELS = np.array([0.025, 0.12, 0.5, 0.88, 0.975])
 _LEVEL_WEIGHTS = np.array([1.0, 0.6, 0.55, 0.6, 1.0])
 _SMOOTHING = 0.05
 _STEPS = 60
+_STEEPEST = 10.0
 # The prior counts as much as this many forecasts, which overlap too much to count in full.
 _PRIOR_FORECASTS = 12.0
 _UNFAMILIAR_LOG_RATIO = 6.0
@@ -266,7 +267,8 @@ def _minimise_loss(
 
     def step(state: tuple, rate: Array) -> tuple[tuple, None]:
         offsets, moments = state
-        gradient = jax.grad(loss)(offsets)
+        # On noise-free data the optimum is a cusp, and one huge gradient there would freeze Adam.
+        gradient = jnp.clip(jax.grad(loss)(offsets), -_STEEPEST, _STEEPEST)
         with jax.numpy_dtype_promotion("standard"):  # Optax mixes its step count with floats.
             direction, moments = optimiser.update(gradient, moments)
         return (offsets - rate * direction, moments), None  # pyright: ignore[reportOperatorIssue]

@@ -90,6 +90,13 @@ def test_a_season_longer_than_the_order_is_used_when_the_history_has_it():
     assert min(metrics.picp(*long), metrics.picp(*short)) > 0.9
 
 
+@pytest.mark.parametrize("pace", [2.3, 3.3, 5.0, 6.1, 7.7])
+def test_a_pure_sine_stays_within_its_intervals(pace):
+    series = np.sin(np.arange(1200.0) / pace)
+    p = kdbn.forecast(fit(series[:1000]), series[:1188], 12)
+    assert np.abs(p.mean - series[1188:]).max() < min(0.01, 3 * p.std.max())
+
+
 @pytest.mark.parametrize(
     "signal", [lambda t: 0.1 * t, lambda t: np.sin(t / 3), lambda t: 0 * t - 4.5, lambda t: 0 * t]
 )
