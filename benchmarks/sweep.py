@@ -18,6 +18,7 @@ MEMBERS = 100_000
 # The hand-written forms are ranked on a share of the members, and the best runs them all.
 TRIAL_SHARE = 20
 BATCHES = (16, 256)
+FAMILIES = "dbn, fmdbn, kdbn, screening, softsensor, trends, var"
 
 
 def workloads(members: int) -> Iterator[tuple[str, Callable[[Any], Any], Any]]:
@@ -62,10 +63,17 @@ def run(report: Report, members: int = MEMBERS) -> None:
                 | {"best by hand": form, "its warm (ms)": 1e3 * best.seconds}
                 | {"speed-up": speedup(ours, best)}
             )
-    note = "In a new process, the median of five. The target is at most 30% more."
+    note = (
+        "In a new process, the median of five. The target is at most 30% more. "
+        "A family loads on first use."
+    )
     with report.table("Importing", note) as rows:
-        base, own = np.median([import_times() for _ in range(5)], axis=0)
-        rows.append({"JAX and Equinox (s)": base, "jaxts (s)": own, "more": f"{own / base:.0%}"})
+        for statement in ("import jaxts", f"from jaxts import {FAMILIES}"):
+            base, own = np.median([import_times(statement) for _ in range(5)], axis=0)
+            rows.append(
+                {"statement": f"`{statement}`", "JAX and Equinox (s)": base}
+                | {"jaxts (s)": own, "more": f"{own / base:.0%}"}
+            )
 
 
 def best_by_hand(function: Callable[[Any], Any], grid: jax.Array) -> tuple[str, Timing]:
@@ -82,9 +90,9 @@ def best_by_hand(function: Callable[[Any], Any], grid: jax.Array) -> tuple[str, 
     return best, measure(functools.partial(jax.jit(forms[best]), grid), 3)
 
 
-def import_times() -> list[float]:
+def import_times(statement: str) -> list[float]:
     program = (
         "from time import perf_counter as now; start = now(); import jax, equinox; middle = now(); "
-        "import jaxts; print(middle - start, now() - middle)"
+        f"{statement}; print(middle - start, now() - middle)"
     )
     return [float(t) for t in subprocess.check_output([sys.executable, "-c", program]).split()]

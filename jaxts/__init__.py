@@ -3,23 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxts import (
-    baselines,
-    datasets,
-    dbn,
-    evolution,
-    fmdbn,
-    kdbn,
-    kernels,
-    metrics,
-    plot,
-    regression,
-    screening,
-    selection,
-    softsensor,
-    trends,
-    var,
-)
 from jaxts._core import (
     JohnsonPrediction,
     NormalPrediction,
@@ -32,7 +15,24 @@ from jaxts.selection import sweep
 from jaxts.storage import ModelFileError, load, save
 
 if TYPE_CHECKING:
-    from jaxts import frames
+    from jaxts import (
+        baselines,
+        datasets,
+        dbn,
+        evolution,
+        fmdbn,
+        frames,
+        kdbn,
+        kernels,
+        metrics,
+        plot,
+        regression,
+        screening,
+        selection,
+        softsensor,
+        trends,
+        var,
+    )
 
 __all__ = [
     "JohnsonPrediction",
@@ -65,7 +65,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # `frames` needs pandas, which takes as long to import as JAX.
-    if name == "frames":
-        return importlib.import_module("jaxts.frames")
+    # Each subpackage loads on first use, so that nobody waits for the families that they skip.
+    if name in __all__:
+        return importlib.import_module(f"jaxts.{name}")
     raise AttributeError(f"module 'jaxts' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *globals()})

@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 
 # On a CPU a batch pays only while its arrays stay in the cache.
 _CPU_BATCH_BYTES = 2**20
-_CPU_MAX_BATCH = 1024
+_CPU_MAX_BATCH = 4096
 # A member's working memory, guessed in multiples of its largest array. The compiler checks it.
 _ARRAYS_ALIVE = 8
 # Enough to show progress and share the work evenly; few enough that dispatch costs nothing.
@@ -142,4 +142,7 @@ def _chunk_shape(share: int, batch: int, longest: int) -> tuple[int, int]:
 
 def _chunk(leaves: list[np.ndarray], start: int, size: int) -> list[Any]:
     # Repeating the last member fills the last chunk, which spares a second compilation.
-    return [scattered(leaf.take(np.arange(start, start + size), 0, mode="clip")) for leaf in leaves]
+    rows = slice(start, start + size)
+    if start + size > len(leaves[0]):
+        rows = np.minimum(np.arange(start, start + size), len(leaves[0]) - 1)
+    return [scattered(leaf[rows]) for leaf in leaves]

@@ -1,6 +1,7 @@
 """Between a model and its description: JSON for the structure, and bytes for the arrays."""
 
 import dataclasses
+import importlib
 import math
 from typing import Any
 
@@ -13,6 +14,18 @@ from jaxts._core import STORABLE_CLASSES, is_key, is_traced
 _NUMBER_TYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64"),
+)
+# Importing these registers every class that a file can hold.
+_MODEL_PACKAGES = (
+    "baselines",
+    "dbn",
+    "fmdbn",
+    "kdbn",
+    "regression",
+    "screening",
+    "softsensor",
+    "trends",
+    "var",
 )
 
 
@@ -84,6 +97,9 @@ def _array(type_name: str, shape: list[Any], start: int, payload: memoryview) ->
 
 
 def _module(name: str, fields: dict[str, Any], payload: memoryview) -> Any:
+    if name not in STORABLE_CLASSES:
+        for package in _MODEL_PACKAGES:
+            importlib.import_module(f"jaxts.{package}")
     if name not in STORABLE_CLASSES:
         raise UnusableModelError(
             f"holds a {name}, which this jaxts does not know. Upgrade jaxts, or import the "
