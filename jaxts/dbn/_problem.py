@@ -1,5 +1,6 @@
 """From a user's table and options to everything that a search and a fit need."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any, TypedDict
 
@@ -25,6 +26,7 @@ from jaxts._core import (
     position_in_sequence,
     report,
     setting_status,
+    without_wild_values,
     worst,
 )
 from jaxts.dbn._bins import Binning
@@ -109,6 +111,9 @@ def learning_problem(
         _check_shared(discretiser, continuous, num_states is None and limits is None)
         dtype = discretiser.edges.dtype
         values = padded(read_table(discretiser.columns, series, "series", dtype, sequence))
+        if continuous:
+            values, status = _tamed(values, discretiser.status)
+            discretiser = dataclasses.replace(discretiser, status=status)
     check_size(values.shape[1], max_lag, max_parents, 1 if continuous else discretiser.width)
     rules = as_rules(
         discretiser.columns,
@@ -163,6 +168,12 @@ def _check_shared(discretiser: Any, continuous: bool, alone: bool) -> None:
         raise ValueError("`discretiser` fixes the states, so leave out `num_states` and `limits`.")
     if continuous and any(discretiser.columns.labels):
         raise ValueError("A continuous network needs a `discretiser` that was fitted to floats.")
+
+
+@compiled
+def _tamed(values: Array, status: Array) -> tuple[Array, Array]:
+    values, wild = without_wild_values(values)
+    return values, worst(status, wild)
 
 
 def positions(values: Values, sequence: Values) -> Int[Array, " rows"]:

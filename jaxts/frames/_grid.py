@@ -118,9 +118,12 @@ def _masked(cells: Any, sentinels: Any) -> Any:
     sentinels = list(sentinels) if pd.api.types.is_list_like(sentinels) else [sentinels]
     if cells.dtype.kind == "O":
         # One word among the readings turns a whole column into text.
-        cells = cells.mask(cells.astype(str).str.strip().isin(map(str, sentinels)))
+        text = cells.astype(str).str.strip()
+        cells = cells.mask(text.isin(map(str, sentinels)))
         parsed: Any = pd.to_numeric(cells, errors="coerce")
-        cells = parsed if parsed.count() == cells.count() else cells
+        # Leading zeros mark identifiers, which must stay text.
+        numeric = parsed.count() == cells.count() and not text.str.match(r"0\d+$").any()
+        cells = parsed if numeric else cells
     for sentinel in sentinels:
         # A comparison, unlike `isin`, rounds the sentinel to the column's own precision.
         cells = cells.mask((cells == sentinel).fillna(False))

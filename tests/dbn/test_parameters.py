@@ -156,3 +156,13 @@ def test_a_sentinel_in_a_history_is_a_gap():
     with pytest.warns(jaxts.StatusWarning, match="sentinel"):
         ahead = dbn.forecast(model, np.append(history, -9999), 3)
     np.testing.assert_allclose(ahead.mean[:, 0], history[-1] / np.array([4, 8, 16]), atol=1e-5)
+
+
+def test_sentinels_are_gaps_with_a_shared_discretiser_too():
+    clean = np.random.default_rng(0).normal(size=(200, 2))
+    clean[1:, 1] += clean[:-1, 0]
+    spoilt = np.where(np.arange(200)[:, None] % 90 == 40, -9999, clean)
+    shared = {"discretiser": dbn.fit_discretiser(clean), "continuous": True}
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        model = dbn.fit_parameters(spoilt, [(0, 1, 1)], **shared)
+    assert model.coefficients()[0, 1, 1] == pytest.approx(1, abs=0.2)

@@ -181,3 +181,12 @@ def test_dates_left_as_text_are_times():
     assert frames.to_panel(log, "run").values.shape == (1, 4, 1)
     with pytest.raises(ValueError, match="uneven"):
         jaxts.var.fit_noise(log["flow"])
+
+
+def test_identifiers_stay_text_beside_sentinels():
+    log = pd.DataFrame(
+        {"tank": ["01", "1"], "level": ["2.5", "Bad"]}, pd.date_range("2024", periods=2)
+    )
+    table = to_grid(log, missing="Bad")
+    assert list(table["tank"]) == ["01", "1"]
+    np.testing.assert_array_equal(table["level"], [2.5, np.nan])
