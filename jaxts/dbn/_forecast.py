@@ -68,7 +68,9 @@ class StatePrediction(Prediction):
     def _quantile(self, q: Float[Array, ""]) -> Array:
         values, masses = self._atoms()
         below = jnp.cumsum(masses, axis=-1) - masses
-        return jnp.max(jnp.where((masses == 0) | (below > q), values[..., :1], values), axis=-1)
+        found = jnp.max(jnp.where((masses == 0) | (below > q), values[..., :1], values), axis=-1)
+        # Newer releases of XLA skip NaN in a maximum.
+        return jnp.where(jnp.isnan(masses[..., 0] + q), jnp.nan, found)
 
     def _cdf(self, x: Array) -> Array:
         values, masses = self._atoms()

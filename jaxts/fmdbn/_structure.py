@@ -41,7 +41,7 @@ def from_links(links: Iterable[Any], attributes: int) -> Structure:
     above = np.where(cells <= attributes, cells, 0)
     reached = above
     for _ in range(attributes):
-        reached = np.append(0, above)[reached]
+        reached = np.pad(above, (1, 0))[reached]
     if reached.any():
         raise ValueError(f"The `links` of lag 0 form a cycle through {reached.max() - 1}.")
     return Structure(own_lag, cells)  # pyright: ignore[reportArgumentType]

@@ -50,7 +50,7 @@ def class_chart(
     # Each row is drawn up to the next one, so the last needs an end.
     edges = np.append(axis, axis[-1:] + (axis[-1:] - axis[-2:-1]))
     tops = np.pad(np.pad(probabilities.cumsum(axis=1), ((0, 1), (0, 0)), "edge"), ((0, 0), (1, 0)))
-    targets = np.append(np.asarray(classification.targets)[rows], -1)
+    targets = np.pad(np.asarray(classification.targets)[rows], (0, 1), constant_values=-1)
     bands = []
     for k in range(count):
         style = {"step": "post", "color": palette(k), "linewidth": 0}

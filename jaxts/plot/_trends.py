@@ -104,7 +104,7 @@ def transition_chart(
     ax = new_axes() if ax is None else ax
     for i, (density, interval) in enumerate(zip(densities, intervals, strict=True)):
         name, colour = f"{sequence[i]} to {sequence[i + 1]}", f"C{i}"
-        steps = np.append(density, 0)
+        steps = np.pad(density, (0, 1))
         ax.fill_between(knots, steps, step="post", color=colour, alpha=0.6, lw=0, label=name)
         ax.plot(interval, [-0.05 * (i + 1)] * 2, "|-", color=colour)
     ax.set(yticks=[], ylabel="density", xlim=(knots[0], knots[-1]))
