@@ -99,6 +99,9 @@ def _simulate(
         truth = jnp.maximum(start[None] - (0.07 + rate[None]) * years[:, None], 0)
         noise = jnp.clip(jnp.exp(2.9 - 0.085 * truth), 1, 5)
         fields = jnp.round(jnp.maximum(truth + 0.6 * normal[:, 1:2] + noise * normal[:, 2:], 0))
+        # JAX 0.11 can lose NaN in a maximum.
+        absent = jnp.isnan(years)[:, None]
+        fields, truth = (jnp.where(absent, jnp.nan, values) for values in (fields, truth))
         return VisualFields(fields, truth, years)
 
     return jax.vmap(eye)(jax.random.split(key, num_eyes))
