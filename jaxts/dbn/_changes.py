@@ -154,7 +154,8 @@ def _objectives(problem: Problem, weights: Array, links: Array) -> Float[Array, 
 def _lead(problem: Problem, first: Network, second: Network, rows: Bool[Array, " length"]) -> Array:
     """The running sum of the log likelihood by which `first` beats `second`."""
     ahead, behind = (n.log_terms(problem.values, problem.position) for n in (first, second))
-    return jnp.cumsum(jnp.where(rows, jnp.nansum(jnp.clip(ahead - behind, -10, 10), axis=1), 0))
+    gains = jnp.clip(jnp.nan_to_num(ahead - behind), -10, 10)
+    return jnp.cumsum(jnp.where(rows, jnp.sum(gains, axis=1), 0))
 
 
 def _block_errors(problem: Problem, network: Network, block: Array) -> tuple[Array, Array]:
