@@ -1,6 +1,6 @@
 """What every family shares: input checks, scaling, lag windows, status and predictions."""
 
-from jaxts._core._chunks import in_chunks
+from jaxts._core._chunks import in_chunks, member_by_member
 from jaxts._core._columns import (
     Names,
     as_named_matrix,
@@ -14,23 +14,16 @@ from jaxts._core._gaussian import Gaussian, condition
 from jaxts._core._hmm import chain_step, filter_chain
 from jaxts._core._inputs import (
     Values,
-    as_count,
     as_floats,
     as_matrix,
-    as_positive,
-    as_probability,
     as_series,
     as_vector,
     check_resolution,
     data_status,
     narrow,
-    pad_back,
-    pad_front,
-    padded_length,
-    setting_status,
-    take_rows,
     warn_of_signs,
 )
+from jaxts._core._padding import pad_back, pad_front, padded_length, take_rows
 from jaxts._core._prediction import (
     JohnsonPrediction,
     LocationScalePrediction,
@@ -39,6 +32,14 @@ from jaxts._core._prediction import (
 )
 from jaxts._core._progress import progress_bar
 from jaxts._core._scaling import Scaling, fit_scaling, masked_mean, safe_sqrt
+from jaxts._core._settings import (
+    as_count,
+    as_number,
+    as_positive,
+    as_probability,
+    number_status,
+    setting_status,
+)
 from jaxts._core._status import (
     Status,
     StatusError,
@@ -98,6 +99,7 @@ __all__ = [
     "as_matrix",
     "as_named_matrix",
     "as_named_row",
+    "as_number",
     "as_positive",
     "as_probability",
     "as_sequence_id",
@@ -131,8 +133,10 @@ __all__ = [
     "judged",
     "masked_mean",
     "matching_order",
+    "member_by_member",
     "narrow",
     "non_finite",
+    "number_status",
     "pad_back",
     "pad_front",
     "padded_length",

@@ -1,4 +1,4 @@
-"""Running a user's large `vmap` a chunk at a time."""
+"""Running a user's large `vmap` a chunk or a member at a time."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,6 +12,30 @@ Result = TypeVar("Result")
 
 _CPU_CHUNK = 256
 _ACCELERATOR_CHUNK = 16_384
+
+
+def member_by_member(
+    function: Callable[..., Result], accelerator_batch: int | None = None
+) -> Callable[..., Result]:
+    """`function`, whose `vmap` is a loop, so that no member waits in lockstep for the slowest.
+
+    An accelerator takes `accelerator_batch` members at a time. There is no reverse mode.
+    """
+    batchable = custom_vmap(function)
+
+    @batchable.def_vmap
+    def batched(size: int, is_batched: list[Any], *arguments: Any) -> tuple[Result, Any]:
+        singly = accelerator_batch is None or jax.default_backend() == "cpu"
+
+        def member(index: jax.Array) -> Result:
+            own = jax.tree.map(lambda m, a: a[index] if m else a, tuple(is_batched), arguments)
+            return batchable(*own) if singly else function(*own)
+
+        batch_size = None if singly else min(size, accelerator_batch or size)
+        result = jax.lax.map(member, jnp.arange(size), batch_size=batch_size)
+        return result, jax.tree.map(lambda _: True, result)
+
+    return batchable
 
 
 def in_chunks(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -6,7 +6,6 @@ data passes through, and its values are judged by `data_status` inside the compi
 
 import decimal
 import numbers
-import operator
 import re
 import warnings
 from typing import Any
@@ -149,44 +148,6 @@ def warn_of_signs(count: str) -> None:
     )
 
 
-def as_count(value: Any, name: str, minimum: int = 1, maximum: int | None = None) -> int:
-    """A whole-number setting that fixes a shape."""
-    if isinstance(value, jax.core.Tracer):
-        raise ValueError(f"`{name}` fixes a shape, so it must be static under `jit` and `vmap`.")
-    try:
-        count = operator.index(value)
-    except TypeError:
-        count = None
-    if count is None or isinstance(value, bool):
-        raise ValueError(f"`{name}` must be a whole number, but is {value!r}.")
-    if count < minimum:
-        raise ValueError(f"`{name}` must be at least {minimum}, but is {count}.")
-    if maximum is not None and count > maximum:
-        raise ValueError(f"`{name}` must be at most {maximum}, but is {count}.")
-    return count
-
-
-def as_positive(value: Any, name: str, dtype: Any = None) -> Values:
-    """A positive real setting as an array. Traced values are judged by `setting_status`."""
-    values = as_floats(value, name)
-    if isinstance(values, np.ndarray) and not np.all(np.isfinite(values) & (values > 0)):
-        raise ValueError(f"`{name}` must be positive and finite, but is {value}.")
-    return narrow(values, name, dtype)
-
-
-def as_probability(value: Any, name: str, dtype: Any = None) -> Values:
-    """A level from 0 to 1 as an array."""
-    values = as_floats(value, name)
-    if isinstance(values, np.ndarray) and not np.all((values >= 0) & (values <= 1)):
-        raise ValueError(f"`{name}` must lie between 0 and 1 (0.95, not 95), but is {value}.")
-    return narrow(values, name, dtype)
-
-
-def setting_status(*settings: Array) -> Int[Array, ""]:
-    """BAD_SETTING unless all the settings are positive and finite."""
-    return worst(*(flag(~(jnp.isfinite(s) & (s > 0)), Status.BAD_SETTING) for s in settings))
-
-
 def data_status(values: Array) -> Int[Array, ""]:
     """The traced twin of the checks in `narrow` and `check_resolution`, column by column."""
     finite = jnp.isfinite(values)
@@ -197,35 +158,3 @@ def data_status(values: Array) -> Int[Array, ""]:
     return worst(
         flag(jnp.isinf(values), Status.INFINITE_INPUT), flag(coarse, Status.LOST_PRECISION)
     )
-
-
-def padded_length(length: int, minimum: int = 64, per_octave: int = 1) -> int:
-    """The next of a few standard lengths: `per_octave` of them between powers of two."""
-    step = max(1, (1 << max(length - 1, 1).bit_length() - 1) // per_octave)
-    return max(minimum, -(-length // step) * step)
-
-
-def pad_front(values: Values, length: int, fill: float = np.nan) -> Values:
-    """Lengthen axis 0 to `length` with missing rows in front, which change no result."""
-    if length == len(values):
-        return values
-    shape = (length - len(values), *values.shape[1:])
-    if isinstance(values, np.ndarray):
-        return np.concatenate([np.full(shape, fill, values.dtype), values])
-    return jnp.concatenate([jnp.full(shape, fill, values.dtype), values])
-
-
-def pad_back(values: Values, length: int, fill: float = np.nan) -> Values:
-    """`pad_front` at the other end, for streams, which are told how many rows are real."""
-    return pad_front(values[::-1], length, fill)[::-1]
-
-
-def take_rows(result: Any, rows: slice) -> Any:
-    """Undo padding in a pytree. On the host, since slicing in JAX compiles for every length."""
-
-    def cut(leaf: Array) -> Array:
-        if leaf.ndim == 0:
-            return leaf
-        return leaf[rows] if is_traced(leaf) else jax.device_put(np.asarray(leaf)[rows])
-
-    return jax.tree.map(cut, result)

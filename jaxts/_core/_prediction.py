@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, Float, Int
 
-from jaxts._core._inputs import as_floats, as_probability
+from jaxts._core._inputs import as_floats
 from jaxts._core._scaling import Scaling, safe_sqrt
+from jaxts._core._settings import as_probability
 from jaxts._core._storable import storable
 
 
