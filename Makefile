@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 .PHONY: test demo lint docs benchmarks
 
 # Pass pytest options like this: make test ARGS="tests/kdbn -x"
+# ARGS=--exhaustive adds the transforms and gradients of every variant, for a release.
 # The workers already fill the cores.
 test: export OPENBLAS_NUM_THREADS ?= 1
 test: $(VENV)/installed-test

@@ -12,7 +12,7 @@ automatically. A row costs three compilations (plain, batched, float64), so keep
         settings={"width": Setting(2.0, power=1)},
     )
 
-Run one row with `pytest tests/contract -k kdbn.fit_published`.
+Run one row with `pytest tests/contract --exhaustive -k kdbn.fit_published`.
 """
 
 import dataclasses
@@ -91,6 +91,9 @@ class Row:
     linear_memory: bool = True
     # A call past the estimator's documented size limit.
     oversized: Callable[[], Any] | None = None
+    # True for a variant of another row's method. The tests that compile or trace it anew
+    # (transforms, float64, export) then run only with `--exhaustive`.
+    variant: bool = False
     # Tests that cannot apply, by function name, each with its reason.
     waived: Mapping[str, str] = dataclasses.field(default_factory=dict)
 

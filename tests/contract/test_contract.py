@@ -1,7 +1,6 @@
 """The contract that every public estimator keeps, in ten numbered parts. See `row.py` to join."""
 
 import contextlib
-import functools
 import math
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -13,8 +12,8 @@ import polars as pl
 import pytest
 
 import jaxts
-from tests.contract.row import all_rows, mean_and_interval
-from tests.contract.runs import UNITS, UNRESOLVABLE_OFFSET, Runs, predict_from_file
+from tests.contract.row import mean_and_interval
+from tests.contract.runs import UNITS, UNRESOLVABLE_OFFSET, predict_from_file
 
 # `Runs.plain` checks the warnings itself.
 pytestmark = pytest.mark.filterwarnings("ignore::jaxts.StatusWarning")
@@ -22,26 +21,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::jaxts.StatusWarning")
 KEY = jax.random.key(0)
 
 
-@functools.cache
-def runs_of(name):
-    return Runs(all_rows()[name])
-
-
-@pytest.fixture(scope="module", params=[row.param(name) for name, row in all_rows().items()])
-def runs(request):
-    return runs_of(request.param)
-
-
-@pytest.fixture(autouse=True)
-def waivers(request, runs):
-    assert all(name in globals() for name in runs.row.waived), "A waiver names no test."
-    if reason := runs.row.waived.get(request.function.__name__):
-        pytest.skip(reason)
-
-
 # 1. Transforms
 
 
+@pytest.mark.compiles
 def test_a_jitted_batch_equals_a_loop_of_plain_calls(runs):
     for name, plain in [("example", runs.reference), ("other", runs.plain(runs.other, seed=1))]:
         runs.assert_close(runs.batch[name].values, plain.values)
@@ -56,6 +39,7 @@ def test_new_values_and_nearby_lengths_compile_nothing(runs):
     assert runs.row.values_of(prediction).ndim == expected.values.ndim
 
 
+@pytest.mark.compiles
 def test_gradients_match_differences(runs):
     *_, gradients = runs.in_float64(runs.example)
     rng = np.random.default_rng(0)
@@ -76,18 +60,21 @@ def test_gradients_match_differences(runs):
 # 2. Precision
 
 
+@pytest.mark.compiles
 def test_float32_agrees_with_float64(runs):
     _, values, _ = runs.in_float64(runs.example)
     assert (runs.reference.values.dtype, values.dtype) == (np.float32, np.float64)
     runs.assert_close(runs.reference.values, values, runs.row.sampling_tolerance)
 
 
+@pytest.mark.compiles
 def test_float64_is_tight(runs):
     _, values, _ = runs.in_float64(runs.example)
     _, moved, _ = runs.in_float64(runs.in_units(3, 100))
     runs.assert_close(runs.from_units(moved, 3, 100), values, runs.row.tolerance64)
 
 
+@pytest.mark.compiles
 def test_float32_stays_float32_under_strict_promotion(runs):
     def model_and_outcome(key, inputs):
         return runs.fit(key, inputs), runs.end_to_end(key, inputs)
@@ -107,6 +94,7 @@ def test_no_global_setting_is_touched(runs):
 # 3. Accelerators
 
 
+@pytest.mark.compiles
 def test_it_exports_with_products_at_the_highest_precision(runs):
     export = jax.export.export(jax.jit(runs.end_to_end), platforms=["cuda", "tpu"])
     lines = export(KEY, runs.abstract()).mlir_module().splitlines()
@@ -142,8 +130,14 @@ def test_a_history_may_end_in_a_gap_or_be_all_gap(runs):
 
 @pytest.mark.parametrize("units", UNITS)
 def test_results_follow_the_units(runs, units):
-    for outcome in (runs.plain(runs.in_units(*UNITS[units])), runs.batch[units]):
-        runs.assert_close(runs.from_units(outcome.values, *UNITS[units]), runs.reference.values)
+    values = runs.plain(runs.in_units(*UNITS[units])).values
+    runs.assert_close(runs.from_units(values, *UNITS[units]), runs.reference.values)
+
+
+@pytest.mark.compiles
+def test_a_batch_follows_the_units(runs):
+    for name, units in UNITS.items():
+        runs.assert_close(runs.from_units(runs.batch[name].values, *units), runs.reference.values)
 
 
 @pytest.mark.parametrize("offset", [UNRESOLVABLE_OFFSET, 1e9])
@@ -178,11 +172,17 @@ def test_too_few_rows_are_refused(runs):
     for change in (lambda a: a * np.nan, keep_one):
         with pytest.raises(ValueError, match=r"rows|values"):
             runs.fit(KEY, runs.changed(change, runs.row.train))
-    # No rows at all is another shape. Tracing shows that it gets as far as the same status.
+
+
+@pytest.mark.compiles
+def test_no_rows_at_all_are_refused(runs):
+    # That is another shape. Tracing shows that it gets as far as the status of too few rows.
     with contextlib.suppress(jaxts.StatusError):
-        jax.eval_shape(lambda: runs.fit(KEY, runs.changed(lambda a: a[:0], runs.row.train)))
+        model = jax.eval_shape(lambda: runs.fit(KEY, runs.changed(lambda a: a[:0], runs.row.train)))
+        assert model.status.shape == ()
 
 
+@pytest.mark.compiles
 def test_a_failed_member_gets_a_status_and_nan(runs):
     # The tests of the batch's sound members show that these leave their neighbours alone.
     for name, (_, status) in runs.failing.items():
@@ -250,6 +250,7 @@ def test_a_constant_is_predicted(runs):
         np.testing.assert_allclose(values, 7, atol=1e-2)
 
 
+@pytest.mark.compiles
 def test_awkward_columns_give_finite_results(runs):
     matrices = [name for name, array in runs.data.items() if array.ndim == 2]
     if not matrices:
@@ -305,6 +306,7 @@ def largest_array(jaxpr, seen):
     return max([0, *sizes, *inner])
 
 
+@pytest.mark.compiles
 def test_memory_is_linear_in_rows_or_limited(runs):
     assert runs.row.linear_memory or runs.row.oversized
     if runs.row.oversized:
@@ -325,6 +327,7 @@ def new_process():
         yield process
 
 
+@pytest.mark.compiles
 def test_a_saved_model_predicts_the_same_bits_in_a_new_process(runs, new_process, tmp_path):
     path = tmp_path / "model.jaxts"
     jaxts.save(path, runs.model)
