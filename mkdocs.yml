@@ -7,6 +7,7 @@ theme:
   features: [content.code.copy, navigation.sections]
 
 markdown_extensions:
+  - md_in_html
   - pymdownx.superfences
   - toc: {permalink: true}
 
@@ -55,35 +56,7 @@ nav:
       - metrics.md
       - saving.md
       - limits.md
-  - Benchmarks:
-      - benchmarks/kdbn.md
-      - benchmarks/kdbn_speed.md
-      - benchmarks/kdbn_inference.md
-      - benchmarks/kdbn_extensions.md
-      - benchmarks/kdbn_paper.md
-      - benchmarks/baselines.md
-      - benchmarks/var.md
-      - benchmarks/dbn.md
-      - benchmarks/dbn_explain.md
-      - benchmarks/dbn_plants.md
-      - benchmarks/dbn_changes.md
-      - benchmarks/dbn_monitor.md
-      - benchmarks/dbn_speed.md
-      - benchmarks/dbn_agrum.md
-      - benchmarks/dbn_size.md
-      - benchmarks/softsensor.md
-      - benchmarks/softsensor_thesis.md
-      - benchmarks/softsensor_speed.md
-      - benchmarks/trends.md
-      - benchmarks/trends_speed.md
-      - benchmarks/fmdbn.md
-      - benchmarks/fmdbn_speed.md
-      - benchmarks/screening.md
-      - benchmarks/screening_speed.md
-      - benchmarks/screening_memory.md
-      - benchmarks/regression.md
-      - benchmarks/sweep.md
-      - benchmarks/accelerator.md
+  - Benchmarks: benchmarks.md
   - API reference:
       - jaxts: api/jaxts.md
       - kdbn: api/kdbn.md

@@ -13,7 +13,7 @@ import jax
 from benchmarks._workloads import WORKLOADS, Workload
 from benchmarks.harness import Report, measure
 
-PICTURE = Path(__file__).parents[1] / "docs" / "benchmarks" / "accelerator.png"
+PICTURE = Path(__file__).parents[1] / "docs" / "accelerator.png"
 GROWTH = 16
 # A batch grows until one call takes this long, or until the next would pass the workload's limit.
 LONGEST_SECONDS = 0.1

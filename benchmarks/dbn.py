@@ -1,8 +1,8 @@
 """Dynamic Bayesian networks: finding the links.
 
 All calls use their default settings unless a row says otherwise. Those defaults were developed on
-simulations of the same kinds as these. Times are on the [speed](dbn_speed.md) and
-[size](dbn_size.md) pages.
+simulations of the same kinds as these. Times are on the [speed](#dbn_speed) and
+[size](#dbn_size) pages.
 """
 
 from collections.abc import Callable

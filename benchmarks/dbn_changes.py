@@ -1,7 +1,7 @@
 """Dynamic Bayesian networks: operating states and changes.
 
 All series are simulated, and the default settings were developed on simulations of the same kinds.
-The online monitor has [its own page](dbn_monitor.md).
+The online monitor has [its own part](#dbn_monitor).
 """
 
 import dataclasses

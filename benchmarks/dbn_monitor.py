@@ -1,6 +1,6 @@
 """Dynamic Bayesian networks: the online monitor.
 
-The series are those of the [offline benchmark](dbn_changes.md). The monitor's evidence was scaled
+The series are those of the [offline benchmark](#dbn_changes). The monitor's evidence was scaled
 with other runs of the binned process unit in view.
 """
 

@@ -1,8 +1,8 @@
 """Dynamic Bayesian networks: speed.
 
 The planted networks have 11 variables of 3 states and 3 parents each. F1 is of the links between
-variables, with exact lags. Other pages have [pyAgrum](dbn_agrum.md) and
-[accuracy over many networks](dbn.md).
+variables, with exact lags. Other pages have [pyAgrum](#dbn_agrum) and
+[accuracy over many networks](#dbn).
 """
 
 import dataclasses

@@ -27,7 +27,7 @@ from jaxts import baselines, kdbn, metrics, plot
 SHARES = (0.05, 0.1, 0.3, 0.5)
 HORIZON = 30
 HISTORIES = 24
-FIGURE = Path(__file__).parents[1] / "docs" / "benchmarks" / "kdbn_paper.png"
+FIGURE = Path(__file__).parents[1] / "docs" / "kdbn_paper.png"
 
 Forecaster = Callable[[tasks.Windows], jaxts.Prediction]
 

@@ -1,6 +1,6 @@
 """Screening: speed.
 
-The data sets are credited on the [accuracy page](screening.md). The occupancy data is by Candanedo
+The data sets are credited on the [accuracy page](#screening). The occupancy data is by Candanedo
 and Feldheim.
 """
 

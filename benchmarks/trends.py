@@ -4,7 +4,7 @@ Penicillin batches have 400 hourly values, a recipe drawn from the usual spread 
 white noise in g/L. Settings are the defaults, in float32, unless a table says otherwise. The
 penalties of `diagnose` and `discover` and the form of the credible intervals were chosen with other
 batches of these same faults in view. Some aeration batches have a faint convex stretch before the
-air returns at 200 h; they count as BCBC too. Speed is on [its own page](trends_speed.md).
+air returns at 200 h; they count as BCBC too. Speed is on [its own part](#trends_speed).
 """
 
 import functools

@@ -2,7 +2,7 @@
 
 The series is the penicillin batch with the aeration fault and noise of 0.02 g/L. jaxts computes in
 float32, and its times cover the whole call: checks, the basis, the search and the fitted curve.
-Accuracy is on [its own page](trends.md).
+Accuracy is on [its own part](#trends).
 """
 
 import functools
