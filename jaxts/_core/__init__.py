@@ -21,7 +21,7 @@ from jaxts._core._inputs import (
     check_resolution,
     data_status,
     narrow,
-    warn_of_signs,
+    refuse_signs,
 )
 from jaxts._core._padding import pad_back, pad_front, padded_length, take_rows
 from jaxts._core._prediction import (
@@ -142,6 +142,7 @@ __all__ = [
     "padded_length",
     "position_in_sequence",
     "progress_bar",
+    "refuse_signs",
     "report",
     "safe_sqrt",
     "sequence_code",
@@ -152,7 +153,6 @@ __all__ = [
     "time_column",
     "unnamed",
     "void_if_failed",
-    "warn_of_signs",
     "windows_ending_at",
     "with_names",
     "without_wild_values",

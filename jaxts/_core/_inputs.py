@@ -7,8 +7,7 @@ data passes through, and its values are judged by `data_status` inside the compi
 import decimal
 import numbers
 import re
-import warnings
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.core
@@ -139,12 +138,11 @@ def as_series(data: Any, name: str, dtype: Any = None, sequence: Values | None =
     return narrow(values, name, dtype)
 
 
-def warn_of_signs(count: str) -> None:
+def refuse_signs(count: str) -> NoReturn:
     """For -1, 0 and 1, which may be two classes with gaps or else signs. `count` says which."""
-    warnings.warn(
-        f"The values -1, 0 and 1 are read as two classes, with -1 for a gap. Pass `{count}` to "
-        "confirm that. If -1 is a class, add 1 to them all.",
-        stacklevel=2,
+    raise ValueError(
+        "The values -1, 0 and 1 may be three classes, or two with -1 for a gap. If -1 is a gap, "
+        f"pass `{count}=2`. If it is a class, add 1 to them all."
     )
 
 

@@ -16,9 +16,9 @@ from jaxts._core import (
     column_names,
     is_traced,
     narrow,
+    refuse_signs,
     storable,
     time_column,
-    warn_of_signs,
 )
 
 Name = str | int
@@ -164,7 +164,7 @@ def _labels(column: Column, num_states: int | None) -> tuple[Label, ...] | None:
         return tuple(range(bound))
     found = column.distinct() or [0]
     if num_states is None and found == [0, 1] and np.any(column.values == -1):
-        warn_of_signs("num_states")
+        refuse_signs("num_states")
     if found[0] >= 0 and found[-1] < bound:
         return tuple(range(num_states or found[-1] + 1))
     return tuple(found) if len(found) <= max(bound, _MAX_INTEGER_LABELS) else None

@@ -14,7 +14,7 @@ from jaxts._core import (
     check_time_index,
     flag,
     is_traced,
-    warn_of_signs,
+    refuse_signs,
     worst,
 )
 from jaxts.fmdbn._transformations import UNKNOWN
@@ -74,7 +74,7 @@ def choose_classes(labels: Labels, classes: Any, num_classes: Any) -> Classes:
     if count is None and labels.distinct is None:
         raise ValueError("Traced `labels` need `num_classes` or `classes`, which fix a shape.")
     if count is None and found == [0, 1] and UNKNOWN in (labels.distinct or ()):
-        warn_of_signs("num_classes")
+        refuse_signs("num_classes")
     if count is not None and len(found) != count:
         if set(found) <= set(range(count)):
             return tuple(range(count))
