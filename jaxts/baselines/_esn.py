@@ -9,15 +9,13 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxts._core import (
-    Status,
     as_count,
-    as_positive,
-    as_probability,
+    as_number,
     compiled,
-    flag,
     interpolate,
     masked_mean,
     non_finite,
+    number_status,
     report,
     safe_sqrt,
     setting_status,
@@ -77,7 +75,7 @@ def fit_esn(
     order: int = 30,
     sequence_id: Any = None,
     num_members: int = 20,
-    units: int = 100,
+    num_units: int = 100,
     radius: Any = 0.98,
     leak: Any = 0.5,
     input_scale: Any = 0.15,
@@ -93,7 +91,7 @@ def fit_esn(
     noise level is the ensemble's out-of-bag error. `order` values warm a reservoir up, in training
     and in `forecast`. It is the quickest nonlinear rival to fit, and suits stationary series.
 
-    A member costs O(windows units² + units³), for at most `max_windows` examples.
+    A member costs O(windows num_units² + num_units³), for at most `max_windows` examples.
     """
     order = as_order(order)
     values, sequence = as_training_series(series, sequence_id)
@@ -101,13 +99,13 @@ def fit_esn(
         key,
         values,
         sequence,
-        as_positive(radius, "radius", values.dtype).reshape(()),
-        as_positive(as_probability(leak, "leak"), "leak", values.dtype).reshape(()),
-        as_positive(input_scale, "input_scale", values.dtype).reshape(()),
-        as_positive(ridge, "ridge", values.dtype).reshape(()),
+        as_number(radius, "radius", values.dtype),
+        as_number(leak, "leak", values.dtype, high=1),
+        as_number(input_scale, "input_scale", values.dtype),
+        as_number(ridge, "ridge", values.dtype),
         order=order,
         num_members=as_count(num_members, "num_members", 2, _MAX_MEMBERS),
-        units=as_count(units, "units", maximum=_MAX_UNITS),
+        num_units=as_count(num_units, "num_units", maximum=_MAX_UNITS),
         max_windows=as_count(max_windows, "max_windows", minimum=8),
     )
     return report(model, TOO_FEW_ROWS=rows_needed(order), SOLVE_FAILED="Try a larger `ridge`.")
@@ -125,7 +123,7 @@ def _fit(
     *,
     order: int,
     num_members: int,
-    units: int,
+    num_units: int,
     max_windows: int,
 ) -> EchoStateEnsemble:
     training = prepare(series, sequence, order)
@@ -134,7 +132,7 @@ def _fit(
 
     def fit_member(key: PRNGKeyArray) -> tuple[EchoStateNetwork, Float[Array, " examples"]]:
         reservoir_key, sample_key = jax.random.split(key)
-        reservoir = random_reservoir(reservoir_key, 1, units, radius, leak, input_scale)
+        reservoir = random_reservoir(reservoir_key, 1, num_units, radius, leak, input_scale)
         states = jax.vmap(lambda values: _settled_states(reservoir, values, order))(inputs)
         states = states.reshape(len(targets), -1)
         counts = _bootstrap_counts(sample_key, ~jnp.isnan(targets)).astype(series.dtype)
@@ -148,9 +146,7 @@ def _fit(
     noise = safe_sqrt(masked_mean(errors**2, judged.any(axis=0)))
     members = eqx.tree_at(lambda network: network.noise, members, jnp.full(num_members, noise))
     growth = fit_growth(replay_key, members, training, order)
-    settings = worst(
-        setting_status(radius, leak, input_scale, ridge), flag(leak > 1, Status.BAD_SETTING)
-    )
+    settings = worst(setting_status(radius, input_scale, ridge), number_status(leak, high=1))
     status = worst(training.status, settings, non_finite(members, growth))
     neighbours = collect_windows(training, order, max_windows)
     return void_if_failed(EchoStateEnsemble(members, growth, neighbours, status))

@@ -32,7 +32,7 @@ def forecast(
     history: Any,
     horizon: int,
     *,
-    num_paths: int = 200,
+    num_samples: int = 200,
 ) -> NormalPrediction:
     """Forecast the `horizon` values after `history`, of which the last `order` are used.
 
@@ -43,7 +43,7 @@ def forecast(
 
     so the intervals carry the uncertainty of the gaps, the weights and the steps between. The fit
     sets `model.growth` so that they widen as its errors did on the training data.
-    `num_paths` is rounded up to a multiple of the members; the cost is linear in it and in
+    `num_samples` is rounded up to a multiple of the members; the cost is linear in it and in
     `horizon`.
     """
     if not isinstance(model, BayesianMLP | EchoStateEnsemble):
@@ -57,7 +57,7 @@ def forecast(
         model,
         pad_front(as_series(history, "history", windows.dtype)[-order:], order),
         horizon=as_count(horizon, "horizon", maximum=_MAX_HORIZON),
-        num_paths=as_count(num_paths, "num_paths", maximum=_MAX_PATHS),
+        num_samples=as_count(num_samples, "num_samples", maximum=_MAX_PATHS),
     )
     return report(prediction)
 
@@ -69,10 +69,10 @@ def _forecast(
     history: Float[Array, " order"],
     *,
     horizon: int,
-    num_paths: int,
+    num_samples: int,
 ) -> NormalPrediction:
     scaling, members = model.neighbours.scaling, len(model.members.noise)
-    repeats = -(-num_paths // members)
+    repeats = -(-num_samples // members)
     windows = completions(model.neighbours, scaling.standardise(history))
     starts = windows[jnp.arange(members * repeats).reshape(members, repeats) % len(windows)]
     paths = simulate(key, model.members, starts, horizon)

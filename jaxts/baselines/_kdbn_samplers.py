@@ -12,7 +12,8 @@ from jaxts.baselines._mixture import SampledPrediction
 from jaxts.kdbn import PublishedModel
 from jaxts.kdbn._cells import past_blocks, series_cells
 from jaxts.kdbn._data import of_series
-from jaxts.kdbn._forecast import MAX_SAMPLED_CELLS, as_question, standardised
+from jaxts.kdbn._forecast import MAX_SAMPLED_CELLS
+from jaxts.kdbn._questions import as_question, standardised
 from jaxts.kdbn._stage_two import sample_path
 
 # In effective samples.

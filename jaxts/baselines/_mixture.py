@@ -50,7 +50,9 @@ class SampledPrediction(Prediction):
         return first[..., 0] + jnp.sum(self.weights[..., None, :] * (values - first), axis=-1)
 
     def _cdf(self, x: Array) -> Array:
-        return jnp.clip(self._average(norm.cdf(x[..., None], self.means, self.stds)), 0, 1)
+        share = self._average(norm.cdf(x[..., None], self.means, self.stds))
+        # A fused `clip` can lose the NaN of a failed prediction.
+        return jnp.where(jnp.isnan(share), jnp.nan, jnp.clip(share, 0, 1))
 
     def _quantile(self, q: Float[Array, ""]) -> Array:
         inside = (q > 0) & (q < 1)

@@ -11,12 +11,12 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxts._core import (
     Status,
     as_count,
-    as_positive,
+    as_number,
     compiled,
     interpolate,
     non_finite,
+    number_status,
     report,
-    setting_status,
     spread_rows,
     storable,
     void_if_failed,
@@ -29,7 +29,7 @@ from jaxts.baselines._paths import fit_growth
 from jaxts.baselines._training import as_order, as_training_series, prepare, rows_needed
 
 _DEFAULT_STEPS = {"svi": 4000, "nuts": 400}
-_MAX_HIDDEN = 1024
+_MAX_UNITS = 1024
 
 
 @storable("baselines.BayesianMLP")
@@ -49,9 +49,9 @@ def fit_mlp(
     order: int = 30,
     method: Literal["svi", "nuts"] = "svi",
     sequence_id: Any = None,
-    hidden: int = 30,
+    num_units: int = 30,
     prior_scale: Any = 1.0,
-    num_steps: int | None = None,
+    steps: int | None = None,
     max_windows: int = 4096,
 ) -> BayesianMLP:
     """Fit a Bayesian perceptron that predicts the value after each window u of `order` values.
@@ -61,9 +61,9 @@ def fit_mlp(
     On standardised data, each weight's prior is normal with standard deviation
     1 / sqrt(its layer's inputs), times `prior_scale` for W. The linear term follows drift.
 
-    `method="svi"` fits independent normals by `num_steps` (4000) Adam steps on minibatches, each
-    costing O(order hidden). `method="nuts"` is the reference, and far slower: four chains warm up
-    for `num_steps` (400) iterations and draw as many again, each of up to 127 gradients over all
+    `method="svi"` fits independent normals by `steps` (4000) Adam steps on minibatches, each
+    costing O(order num_units). `method="nuts"` is the reference, and far slower: four chains warm
+    up for `steps` (400) iterations and draw as many again, each of up to 127 gradients over all
     the windows, which are thinned evenly to `max_windows`. Either way, convergence is judged on
     the predictions and reported through `status`.
     """
@@ -71,19 +71,19 @@ def fit_mlp(
         raise ValueError(f"`method` must be 'svi' or 'nuts', but is {method!r}.")
     order = as_order(order)
     values, sequence = as_training_series(series, sequence_id)
-    steps = _DEFAULT_STEPS[method] if num_steps is None else as_count(num_steps, "num_steps", 4)
+    steps = _DEFAULT_STEPS[method] if steps is None else as_count(steps, "steps", 4)
     model = _fit(
         key,
         values,
         sequence,
-        as_positive(prior_scale, "prior_scale", values.dtype).reshape(()),
+        as_number(prior_scale, "prior_scale", values.dtype),
         order=order,
         method=method,
-        hidden=as_count(hidden, "hidden", maximum=_MAX_HIDDEN),
+        hidden=as_count(num_units, "num_units", maximum=_MAX_UNITS),
         steps=steps,
         max_windows=as_count(max_windows, "max_windows", minimum=8),
     )
-    more = f"`num_steps` was {steps}."
+    more = f"`steps` was {steps}."
     return report(
         model,
         TOO_FEW_ROWS=rows_needed(order),
@@ -131,7 +131,7 @@ def _fit(
     convergence = jnp.where(jnp.any(rows != 0), convergence, np.int32(Status.OK))
     growth = fit_growth(replay_key, members, training, order)
     status = worst(
-        training.status, setting_status(prior_scale), convergence, non_finite(members, growth)
+        training.status, number_status(prior_scale), convergence, non_finite(members, growth)
     )
     neighbours = collect_windows(training, order, max_windows)
     return void_if_failed(BayesianMLP(members, growth, neighbours, status))

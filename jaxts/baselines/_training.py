@@ -21,6 +21,7 @@ from jaxts._core import (
     pad_front,
     padded_length,
     position_in_sequence,
+    without_wild_values,
     worst,
 )
 
@@ -67,6 +68,8 @@ def prepare(series: Float[Array, " rows"], sequence: Int[Array, " rows"], order:
 
     Interpolating the window's gaps then uses nothing from the target onwards.
     """
+    table, doubt = without_wild_values(series[:, None])
+    series = table[:, 0]
     scaling = fit_scaling(series)
     values = scaling.standardise(series)
     observed = ~jnp.isnan(values)
@@ -74,7 +77,8 @@ def prepare(series: Float[Array, " rows"], sequence: Int[Array, " rows"], order:
     seen = jnp.roll(jnp.cumsum(observed, dtype=jnp.int32), 1).at[0].set(0)
     seen_in_window = seen - jnp.roll(seen, order)
     usable = observed & jnp.roll(observed, 1) & (position >= order) & (2 * seen_in_window >= order)
-    status = worst(data_status(series), flag(jnp.sum(usable) < _MIN_EXAMPLES, Status.TOO_FEW_ROWS))
+    too_few = flag(jnp.sum(usable) < _MIN_EXAMPLES, Status.TOO_FEW_ROWS)
+    status = worst(data_status(series), doubt, too_few)
     return Training(scaling, values, sequence, position, usable, status)
 
 

@@ -3,7 +3,8 @@
 from jaxts.kdbn._cross_validation import cross_validate
 from jaxts.kdbn._default import DefaultModel
 from jaxts.kdbn._default_fit import fit
-from jaxts.kdbn._forecast import Paths, forecast, impute, sample
+from jaxts.kdbn._forecast import Paths, forecast, sample
+from jaxts.kdbn._impute import impute
 from jaxts.kdbn._model import Model
 from jaxts.kdbn._published import PublishedModel, fit_published
 from jaxts.kdbn._stream import Stream, run, start_stream, update

@@ -6,15 +6,18 @@ line of *cells*. A cell's parents are among the `size = order x channels` cells 
 """
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 # Inference reaches back until it holds this many blocks' worth of observations of the series.
 _MEMORY_IN_BLOCKS = 2
+# And this many of each input. More would make every forecast pay for a sensor that is seldom read.
+_INPUT_MEMORY = 3
 
 
-def memory(order: int) -> int:
-    """How many of the newest observations a forecast is sure to use."""
-    return _MEMORY_IN_BLOCKS * order
+def memory(order: int, channels: int) -> Int[np.ndarray, " channels"]:
+    """How many of each channel's newest observations a forecast is sure to use."""
+    return np.array([_INPUT_MEMORY] * (channels - 1) + [_MEMORY_IN_BLOCKS * order], np.int32)
 
 
 def past_blocks(table: Float[Array, "rows channels"], order: int) -> Float[Array, "blocks size"]:
@@ -32,8 +35,11 @@ def future_blocks(table: Float[Array, "rows channels"], order: int) -> Float[Arr
 
 def within_memory(blocks: Float[Array, "blocks size"], order: int) -> Bool[Array, " blocks"]:
     """Which blocks are recent enough to matter, however long the gaps after them."""
-    counts = jnp.sum(~jnp.isnan(blocks.reshape(len(blocks), order, -1)[..., -1]), axis=1)
-    return jnp.sum(counts) - jnp.cumsum(counts) < memory(order)
+    counts = jnp.sum(~jnp.isnan(blocks.reshape(len(blocks), order, -1)), axis=1, dtype=jnp.int32)
+    so_far = jnp.cumsum(counts, axis=0)
+    remembered = so_far[-1:] - so_far < memory(order, counts.shape[1])[None]
+    # An input that was never read is no reason to go back.
+    return remembered[:, -1] | jnp.any(remembered & (so_far > 0), axis=1)
 
 
 def series_cells(cells: Array, channels: int) -> Array:

@@ -26,6 +26,8 @@ from jaxts._core import (
     pad_front,
     padded_length,
     position_in_sequence,
+    without_wild_values,
+    worst,
 )
 
 MAX_INPUTS = 15
@@ -94,7 +96,7 @@ def _standard_length(rows: int) -> int:
 
 
 def standardise(table: Values, sequence: Values) -> Training:
-    table, sequence = jnp.asarray(table), jnp.asarray(sequence)
+    (table, doubt), sequence = without_wild_values(jnp.asarray(table)), jnp.asarray(sequence)
     scaling = fit_scaling(table)
     standard = scaling.standardise(table)
     is_input = jnp.arange(table.shape[1]) < table.shape[1] - 1
@@ -105,7 +107,7 @@ def standardise(table: Values, sequence: Values) -> Training:
         sequence=sequence,
         position=jnp.where(observed, position_in_sequence(observed, sequence), -1),
         scaling=Scaling(scaling.offset, jnp.where(dead, _DEAD_SENSOR_SCALE, scaling.scale)),
-        status=data_status(table),
+        status=worst(data_status(table), doubt),
     )
 
 

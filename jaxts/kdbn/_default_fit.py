@@ -2,29 +2,29 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
-import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
-    Status,
     as_count,
     column_names,
     compiled_for_one_use,
-    flag,
-    judged,
+    is_traced,
+    non_finite,
     report,
-    with_names,
+    void_if_failed,
     worst,
 )
-from jaxts.kdbn._calibration import fit_calibration
+from jaxts.kdbn._calibration import Calibration, fit_calibration
 from jaxts.kdbn._data import MAX_HORIZON, as_training
 from jaxts.kdbn._default import DefaultModel
 from jaxts.kdbn._kernel_search import choose_kernel_expert
-from jaxts.kdbn._rehearsal import MIN_WINDOWS, Rehearsal, rehearse
-from jaxts.kdbn._signals import KernelExpert, Signals
+from jaxts.kdbn._rehearsal import MIN_WINDOWS, rehearse
+from jaxts.kdbn._signals import Signals
 
 _MAX_CALIBRATED_STEPS = 256
-_ENOUGH_WINDOWS = 30
 
 
 def fit(
@@ -48,33 +48,28 @@ def fit(
     """
     steps = min(as_count(horizon, "horizon", maximum=MAX_HORIZON), _MAX_CALIBRATED_STEPS)
     rehearsal = rehearse(*as_training(series, inputs, sequence_id), horizon=steps)
-    model = _calibrate(rehearsal, *choose_kernel_expert(rehearsal))
-    model = with_names(model, column_names(inputs, "inputs"))
+    kernel, signals = choose_kernel_expert(rehearsal)
+    calibration, status = _calibrate(
+        signals, rehearsal.held_out.actual, rehearsal.status, (rehearsal.linear, kernel)
+    )
+    names = column_names(inputs, "inputs")
+    model = DefaultModel(
+        rehearsal.linear, kernel, rehearsal.periods, calibration, rehearsal.scaling, status, names
+    )
     return report(
-        model,
+        void_if_failed(model) if is_traced(status) else model,
         TOO_FEW_ROWS=f"`series` needs {MIN_WINDOWS + 1} observations, and one more for each "
         "further sequence.",
     )
 
 
 @compiled_for_one_use
-def _calibrate(rehearsal: Rehearsal, kernel: KernelExpert, signals: Signals) -> DefaultModel:
-    actual, count = rehearsal.held_out.actual, jnp.sum(rehearsal.windows.used)
-    horizon = actual.shape[-1]
+def _calibrate(
+    signals: Signals, actual: Float[Array, "folds forecasts horizon"], status: Array, networks: Any
+) -> tuple[Calibration, Int[Array, ""]]:
+    """The calibration and the model's status. No shape here grows with a long series."""
     pooled = jax.tree.map(lambda by_fold: jax.lax.collapse(by_fold, 0, 2), (signals, actual))
-    status = worst(
-        rehearsal.status,
-        flag(count < MIN_WINDOWS, Status.TOO_FEW_ROWS),
-        flag(count < max(_ENOUGH_WINDOWS, 2 * horizon), Status.FEW_CALIBRATION_POINTS),
-        # Sequences much shorter than the horizon never show its later steps.
-        flag(jnp.all(jnp.isnan(actual[..., horizon // 2 :])), Status.FEW_CALIBRATION_POINTS),
-    )
-    model = DefaultModel(
-        linear=rehearsal.linear,
-        kernel=kernel,
-        periods=rehearsal.periods,
-        calibration=fit_calibration(*pooled),
-        scaling=rehearsal.scaling,
-        status=status,
-    )
-    return judged(model)
+    calibration = fit_calibration(*pooled)
+    # One check of all the numbers compiles far faster than one for each array.
+    numbers = ravel_pytree(eqx.filter((calibration, networks), eqx.is_inexact_array))[0]
+    return calibration, worst(status, non_finite(numbers))

@@ -2,9 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Gaussian, compute_if, condition, masked_mean, spread_rows
+from jaxts._core import Gaussian, compute_if, condition, masked_mean
 from jaxts.kdbn._cells import allowed_parents, per_cell
 from jaxts.kdbn._data import Training
 from jaxts.kdbn._linear import LinearNetwork, from_nodes
@@ -17,7 +17,7 @@ _MIN_NOISE_STD = 1e-5
 _CHANCE_ERRORS = 2.9
 
 
-def fit_linear_network(windows: Windows, order: Int[Array, ""], channels: int) -> LinearNetwork:
+def _fit_network(windows: Windows, order: Int[Array, ""], channels: int) -> LinearNetwork:
     """Ridge regressions on `order` lags that shrink towards a random walk, older lags the most."""
     size = windows.cells.shape[1] - channels
     lag = jnp.ceil(jnp.arange(size, 0, -1, dtype=windows.cells.dtype) / channels)
@@ -64,35 +64,52 @@ def _typical_block(windows: Windows, size: int) -> Gaussian:
     return Gaussian(mean, jnp.hstack([deviations.T, jitter])).compact()
 
 
-def _fill_gaps(
-    windows: Windows, order: Int[Array, ""], roughness: Float[Array, " channels"]
-) -> Windows:
-    """Stochastic EM: alternately fit the linear network and draw each window's gaps from it.
+def training_windows(
+    data: Training, order: Array, max_order: int, limit: int
+) -> tuple[Windows, Int[Array, " windows"]]:
+    """Up to `limit` windows with `order` rows of past and their gaps drawn, and their last rows."""
+    windows, last = cut_windows(data, order, max_order, limit)
+    return fill_and_fit(data, windows, order, windows.used[None][:0])[0], last
 
-    Draws, unlike means, leave the noise level and the coefficients unbiased.
+
+def fill_and_fit(
+    data: Training, windows: Windows, order: Int[Array, ""], subsets: Bool[Array, "subsets windows"]
+) -> tuple[Windows, LinearNetwork]:
+    """The windows with their gaps drawn, and a linear network fitted to each subset of them.
+
+    Stochastic EM alternately fits the network and draws each window's gaps from it. Draws, unlike
+    means, leave the noise level and the coefficients unbiased. The subsets are further rounds of
+    the same loop, so that the fit is compiled once.
     """
+    channels, noise = data.table.shape[1], windows.noise()
+    has_gaps = windows.has_gaps((order + 1) * channels)
 
-    def refill(windows: Windows, _: None) -> tuple[Windows, None]:
-        prior = _typical_window(fit_linear_network(windows, order, channels), channels)
+    def redraw(network: LinearNetwork) -> Array:
+        prior = _typical_window(network, channels)
 
         def draw(window: tuple[Array, Array]) -> Array:
             posterior = condition(prior, window[0]).posterior
             return posterior.mean + posterior.root @ window[1]
 
-        cells = jax.lax.map(draw, (windows.with_gaps, noise), batch_size=min(256, len(noise)))
-        return windows._replace(cells=cells), None
+        return jax.lax.map(draw, (windows.with_gaps, noise), batch_size=min(256, len(noise)))
+
+    def step(cells: Array, plan: tuple[Array, Array]) -> tuple[Array, LinearNetwork]:
+        used, filling = plan
+
+        def fit() -> tuple[Array, LinearNetwork]:
+            network = _fit_network(windows._replace(cells=cells, used=used), order, channels)
+            return compute_if(filling, lambda: redraw(network), cells), network
+
+        return compute_if(has_gaps | ~filling, fit, (cells, blank))
 
     # From straight lines alone, sparse data would look smooth and EM would never learn otherwise.
-    noise, channels = windows.noise(), len(roughness)
-    jolts = jnp.where(
-        windows.observed, 0, per_cell(roughness, noise.shape[1])[None] * noise[:, ::-1]
-    )
-    rough = windows._replace(cells=windows.cells + jolts)
-    return compute_if(
-        windows.has_gaps((order + 1) * channels),
-        lambda: jax.lax.scan(refill, rough, length=_FILL_ROUNDS)[0],
-        windows,
-    )
+    jolts = per_cell(jax.vmap(_roughness, 1)(data.table), noise.shape[1])[None] * noise[:, ::-1]
+    rough = windows.cells + jnp.where(windows.observed | ~has_gaps, 0, jolts)
+    square = jnp.zeros((noise.shape[1] - channels,) * 2, noise.dtype)
+    blank = LinearNetwork(square, Gaussian(square[0], square), Gaussian(square[0], square))
+    used = jnp.vstack([jnp.tile(windows.used, (_FILL_ROUNDS, 1)), subsets])
+    cells, networks = jax.lax.scan(step, rough, (used, jnp.arange(len(used)) < _FILL_ROUNDS))
+    return windows._replace(cells=cells), jax.tree.map(lambda a: a[_FILL_ROUNDS:], networks)
 
 
 def _typical_window(network: LinearNetwork, channels: int) -> Gaussian:
@@ -105,17 +122,9 @@ def _typical_window(network: LinearNetwork, channels: int) -> Gaussian:
     return Gaussian(mean, root).compact()
 
 
-def training_windows(
-    data: Training, order: Array, max_order: int, limit: int
-) -> tuple[Windows, Int[Array, " windows"]]:
-    """Up to `limit` windows with `order` rows of past and their gaps drawn, and their last rows."""
-    last, used = spread_rows(data.has_past(order), limit)
-    windows = cut_windows(data.table, data.sequence, last, used, max_order)
-    return _fill_gaps(windows, order, jax.vmap(_roughness, 1)(data.table)), last
-
-
 def _roughness(values: Float[Array, " rows"]) -> Float[Array, ""]:
     """The mean size of the jumps between successive observations."""
-    rows, real = spread_rows(~jnp.isnan(values), len(values))
-    jumps = jnp.diff(jnp.where(real, values[rows], 0))
-    return masked_mean(jnp.abs(jumps), real[1:])
+    rows = jnp.arange(len(values), dtype=jnp.int32)
+    latest = values[jax.lax.cummax(jnp.where(jnp.isnan(values), 0, rows))]
+    jumped = ~jnp.isnan(values[1:] + latest[:-1])
+    return masked_mean(jnp.abs(jnp.diff(jnp.where(jnp.isnan(latest), 0, latest))), jumped)

@@ -15,15 +15,15 @@ from jaxts._core import (
     Status,
     Values,
     as_count,
-    as_positive,
+    as_number,
     column_names,
     compiled_for_one_use,
     flag,
     is_traced,
     judged,
+    number_status,
     report,
     safe_sqrt,
-    setting_status,
     storable,
     with_names,
     worst,
@@ -138,18 +138,16 @@ def fit_published(
     """
     table, sequence = as_training(series, inputs, sequence_id)
     order, max_order = as_order(order, max_order, table.shape[1])
-    width = as_positive(width, "width", table.dtype)
-    if width.shape != ():
-        raise ValueError(f"`width` must be one number, but has shape {width.shape}.")
+    width = as_number(width, "width", table.dtype)
     basis = as_count(max_basis, "max_basis", maximum=MAX_BASIS)
     layout = Layout(table.shape[1], basis, _NOISE_BASIS if varying_noise else 0)
     limit = as_count(max_windows, "max_windows", MIN_WINDOWS, MAX_WINDOWS)
     model = _fit(table, sequence, order, width, layout=layout, max_order=max_order, limit=limit)
     model = with_names(model, column_names(inputs, "inputs"))
-    return report(model, TOO_FEW_ROWS=rows_needed(max_order))
+    return report(model, TOO_FEW_ROWS=_rows_needed(max_order))
 
 
-def rows_needed(order: int) -> str:
+def _rows_needed(order: int) -> str:
     return (
         f"Order {order} needs at least {order + MIN_WINDOWS} rows: {MIN_WINDOWS} observations "
         f"that each come {order} rows or more into their sequence."
@@ -187,7 +185,7 @@ def _fit(
 ) -> PublishedModel:
     data = standardise(table, sequence)
     settings = worst(
-        setting_status(jnp.asarray(width)),
+        number_status(jnp.asarray(width)),
         flag((order < 1) | (order > max_order), Status.BAD_SETTING),
     )
     lags = jnp.clip(order, 1, max_order)

@@ -1,31 +1,36 @@
 """The linear half of the default fit: the network, and its forecasts of held-out stretches."""
 
+import statistics
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
     Scaling,
+    Status,
     Values,
     compiled_for_one_use,
+    flag,
     spread_rows,
     windows_ending_at,
-    without_wild_values,
     worst,
 )
 from jaxts.kdbn._data import Training, standardise
+from jaxts.kdbn._draws import fixed_normals
 from jaxts.kdbn._linear import LinearNetwork
-from jaxts.kdbn._linear_fit import fit_linear_network, training_windows
+from jaxts.kdbn._linear_fit import fill_and_fit
 from jaxts.kdbn._seasons import CONTEXT, find_periods
 from jaxts.kdbn._signals import Signals, read_signals
-from jaxts.kdbn._windows import Windows
+from jaxts.kdbn._windows import Windows, cut_windows
 from jaxts.selection import Folds, contiguous_folds
 
 FOLDS = 4
 MIN_WINDOWS = 2 * FOLDS
 
+_ENOUGH_WINDOWS = 30
 _MAX_ORDER = 24
 _MAX_CELLS = 96
 _MAX_WINDOWS = 8192
@@ -59,32 +64,40 @@ class Rehearsal(NamedTuple):
 
 @compiled_for_one_use
 def rehearse(table: Values, sequence: Values, *, horizon: int) -> Rehearsal:
-    table, doubt = without_wild_values(jnp.asarray(table))
     data, channels = standardise(table, sequence), table.shape[1]
     max_order = min(_MAX_ORDER, _MAX_CELLS // channels)
     order = _affordable_order(data, max_order)
-    windows, last = training_windows(data, order, max_order, _MAX_WINDOWS)
+    windows, last = cut_windows(data, order, max_order, _MAX_WINDOWS)
     following = windows_ending_at(data.table, data.sequence, last, horizon, lead=horizon - 1)
     periods, folds = find_periods(data.table[:, -1]), split(windows, order)
-    networks = jax.lax.map(
-        lambda used: fit_linear_network(windows._replace(used=used), order, channels),
-        jnp.vstack([windows.used, folds.train]),
-    )
+    windows, networks = fill_and_fit(data, windows, order, jnp.vstack([windows.used, folds.train]))
+    hidden, planned = _handicaps(min(_FORECASTS_PER_FOLD, -(-len(last) // FOLDS)), channels)
+    context = min(CONTEXT, len(table))
 
     def hold_out(fold: tuple[LinearNetwork, Array]) -> HeldOut:
-        network, (chosen, real) = fold[0], spread_rows(fold[1], _FORECASTS_PER_FOLD)
-        turns = jnp.arange(len(chosen), dtype=jnp.int32)
-        handicap = jax.vmap(_handicapped, (None, 0, 0, 0))
-        past, future = handicap(data, turns, last[chosen], following[chosen])
+        network, (chosen, real) = fold[0], spread_rows(fold[1], len(hidden))
+        past = windows_ending_at(data.table, data.sequence, last[chosen], context, lead=-1)
+        past = jnp.where(hidden[:, -context:], jnp.nan, past)
+        future = jnp.where(planned, following[chosen], jnp.nan)
         signals, _ = jax.vmap(read_signals, (None, None, 0, 0))(network, periods, past, future)
         actual = jnp.where(real[:, None], following[chosen, :, -1], jnp.nan)
         return HeldOut(signals, past[:, -max_order:], future, actual)
 
     held_out = jax.lax.map(hold_out, (jax.tree.map(lambda a: a[1:], networks), folds.test))
     linear = jax.tree.map(lambda a: a[0], networks)
-    status = worst(data.status, doubt)
+    status = worst(data.status, _shortage(jnp.sum(windows.used), held_out.actual))
     return Rehearsal(
         linear, periods, held_out, windows, following[..., -1], order, data.scaling, status
+    )
+
+
+def _shortage(windows: Array, actual: Float[Array, "folds forecasts horizon"]) -> Int[Array, ""]:
+    horizon = actual.shape[-1]
+    return worst(
+        flag(windows < MIN_WINDOWS, Status.TOO_FEW_ROWS),
+        flag(windows < max(_ENOUGH_WINDOWS, 2 * horizon), Status.FEW_CALIBRATION_POINTS),
+        # Sequences much shorter than the horizon never show its later steps.
+        flag(jnp.all(jnp.isnan(actual[..., horizon // 2 :])), Status.FEW_CALIBRATION_POINTS),
     )
 
 
@@ -102,19 +115,16 @@ def _affordable_order(data: Training, max_order: int) -> Int[Array, ""]:
     return jnp.max(jnp.where(windows >= jnp.maximum(needed, MIN_WINDOWS), orders, 1))
 
 
-def _handicapped(
-    data: Training,
-    turn: Int[Array, ""],
-    first: Int[Array, ""],
-    following: Float[Array, "horizon channels"],
-) -> tuple[Float[Array, "rows channels"], Float[Array, "horizon channels"]]:
-    """What a forecast of the rows from `first` on gets to see, on this turn."""
-    rows, channels = min(CONTEXT, len(data.table)), data.table.shape[1]
-    past = windows_ending_at(data.table, data.sequence, first[None], rows, lead=-1)[0]
-    key = jax.random.fold_in(jax.random.key(0), turn)
-    draws = jax.random.uniform(key, (rows, channels), jnp.float32)[::-1]
-    hidden = draws < jnp.float32(_HIDDEN_SHARES)[turn % len(_HIDDEN_SHARES)]
-    age = jnp.arange(rows, 0, -1, dtype=jnp.int32)[:, None]
-    hidden |= age > jnp.int32(_HISTORY_LENGTHS)[turn % len(_HISTORY_LENGTHS)]
-    planned = (turn // 2 % 2 == 1) & (jnp.arange(channels) < channels - 1)
-    return jnp.where(hidden, jnp.nan, past), jnp.where(planned[None], following, jnp.nan)
+def _handicaps(
+    forecasts: int, channels: int
+) -> tuple[Bool[Array, "forecasts context channels"], Bool[np.ndarray, "forecasts 1 channels"]]:
+    """The cells hidden from each held-out history, and the channels whose future it is told."""
+    turn = np.arange(forecasts)[:, None, None]
+    scores = [
+        statistics.NormalDist().inv_cdf(share) if share else -np.inf for share in _HIDDEN_SHARES
+    ]
+    draws = fixed_normals(forecasts, CONTEXT * channels).reshape(forecasts, CONTEXT, channels)
+    thinned = draws < np.take(np.float32(scores), turn, mode="wrap")
+    age = jnp.arange(CONTEXT, 0, -1, dtype=jnp.int32)[None, :, None]
+    too_old = age > np.take(np.int32(_HISTORY_LENGTHS), turn, mode="wrap")
+    return thinned | too_old, (turn // 2 % 2 == 1) & (np.arange(channels) < channels - 1)

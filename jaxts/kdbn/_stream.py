@@ -11,18 +11,18 @@ from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
     LocationScalePrediction,
-    Status,
     Values,
     as_count,
     as_floats,
     as_named_row,
-    as_probability,
+    as_number,
     choose,
     compiled,
-    flag,
     has_failed,
+    in_transform,
     is_traced,
     narrow,
+    number_status,
     pad_back,
     pad_front,
     padded_length,
@@ -32,13 +32,17 @@ from jaxts._core import (
     void_if_failed,
     worst,
 )
-from jaxts.kdbn._forecast import as_future, as_table, forecast_checked
+from jaxts.kdbn._forecast import forecast_tables
 from jaxts.kdbn._model import Method, Model
+from jaxts.kdbn._questions import as_future, as_table
 from jaxts.kdbn._recalibration import Widths, issue, learn, start_widths
 from jaxts.kdbn._seasons import CONTEXT
 
 MAX_STREAM_HORIZON = 1024
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE = 64
+
+# The part of a stream that the recalibration changes.
+_State = tuple[LocationScalePrediction, Widths]
 
 
 @storable("kdbn.Stream")
@@ -73,7 +77,7 @@ def start_stream(
     the share of misses stays within a tenth of 1 - `level`, if a stretch of 0.4 to 100 is enough.
 
         stream = kdbn.start_stream(model, history, 12)
-        stream = kdbn.update(stream, 3.2)  # or NaN, for a gap
+        stream, _ = kdbn.update(stream, 3.2)  # or NaN, for a gap
         lower, upper = stream.prediction.interval(0.95)
 
     Args:
@@ -85,21 +89,21 @@ def start_stream(
     table = as_table(model, history, inputs, "history")
     horizon = as_count(horizon, "horizon", 1, MAX_STREAM_HORIZON)
     future = as_future(model, table, horizon, future_inputs)
-    level, rate = (
-        as_probability(level, "level", table.dtype),
-        as_probability(rate, "rate", table.dtype),
-    )
-    if level.shape or rate.shape:
-        raise ValueError("`level` and `rate` must each be one number. Use `jax.vmap` for several.")
-    table = pad_front(table, padded_length(len(table), CONTEXT))
-    return report(_start(model, table, future, level, rate))
+    level = as_number(level, "level", table.dtype, low=0, high=1)
+    rate = as_number(rate, "rate", table.dtype, low=0, high=1)
+    past = _newest_context(pad_front(table, padded_length(len(table), CONTEXT)))
+    prediction, widths = _start(_forecast(model, past, future), level, rate)
+    return report(Stream(model, prediction, widths, past, prediction.status))
 
 
-def update(stream: Stream, value: Any, *, inputs: Any = None, future_inputs: Any = None) -> Stream:
+def update(
+    stream: Stream, value: Any, *, inputs: Any = None, future_inputs: Any = None
+) -> tuple[Stream, LocationScalePrediction]:
     """Absorb one observation, or a gap if it is NaN, at constant cost and without refitting.
 
-    `inputs` is the matching row of the other sensors, and `future_inputs` any of the `horizon`
-    rows after it that are known.
+    As in `run`, the prediction returned is the one made just before `value` arrived. The forecast
+    of the values after it is the new stream's `prediction`. `inputs` is the matching row of the
+    other sensors, and `future_inputs` any of the `horizon` rows after it that are known.
     """
     value = as_floats(value, "value")
     if value.size != 1:
@@ -107,8 +111,11 @@ def update(stream: Stream, value: Any, *, inputs: Any = None, future_inputs: Any
     model = _model_of(stream)
     row = None if inputs is None else as_named_row(inputs, "inputs", model.names).reshape(1, -1)
     table = as_table(model, value.reshape(1), row, "value")
-    future = as_future(stream.model, table, len(stream.widths.offset), future_inputs)
-    return report(_update(stream, table, future))
+    future = as_future(model, table, len(stream.widths.offset), future_inputs)
+    past = _newest_context(stream.past, table)
+    state = stream.prediction, stream.widths
+    prediction, widths = _absorb(state, table[0, -1], _forecast(model, past, future))
+    return report(Stream(model, prediction, widths, past, prediction.status)), stream.prediction
 
 
 def run(
@@ -130,13 +137,25 @@ def run(
                 f"by horizon by inputs, but has {known.shape}."
             )
         futures = (jnp if is_traced(known) else np).concatenate([known, futures[..., :1]], axis=2)
-    length = max(rows, 1) if is_traced(table) else padded_length(rows, 16, per_octave=2)
-    table, futures = (pad_back(array, length) for array in (table, futures))
-    stream, predictions = _run(stream, table, futures, np.int32(rows))
+    # Plain calls go a chunk at a time, so that one compilation serves every length.
+    padded = _ROWS_AT_ONCE * max(1, -(-rows // _ROWS_AT_ONCE))
+    table, futures = pad_back(table, padded), pad_back(futures, padded)
+    length = padded if in_transform(stream, table, futures) else _ROWS_AT_ONCE
+    model, state, past, parts = (
+        stream.model.pruned,
+        (stream.prediction, stream.widths),
+        stream.past,
+        [],
+    )
+    for first in range(0, padded, length):
+        chunk = table[first : first + length], futures[first : first + length]
+        state, past, part = _run(model, state, past, *chunk, np.int32(min(rows - first, length)))
+        parts.append(part)
+    predictions = jax.tree.map(lambda *a: np.concatenate(a), *parts) if parts[1:] else parts[0]
     predictions = take_rows(predictions, slice(rows))
     if rows:
         report(predictions)
-    return report(stream), predictions
+    return report(Stream(stream.model, *state, past, state[0].status)), predictions
 
 
 def _model_of(stream: Stream) -> Model:
@@ -145,65 +164,65 @@ def _model_of(stream: Stream) -> Model:
     return stream.model
 
 
+def _forecast(model: Model, past: Array, future: Values) -> LocationScalePrediction:
+    # A call of its own shares its compilation with `forecast`.
+    return forecast_tables(model.pruned, past, future, method=Method())
+
+
 def _context(table: Array, latest: Array, end: Array | int) -> Float[Array, "context channels"]:
-    """The rows before `end`. After a longer outage, the first holds the last observation."""
+    """The rows before `end`. After a longer outage, the first holds a channel's last value."""
     past = jax.lax.dynamic_slice_in_dim(table, end - CONTEXT, CONTEXT)
-    return past.at[0].set(table[jnp.minimum(latest[end - 1], end - CONTEXT)])
+    oldest = jnp.minimum(latest[end - 1], end - CONTEXT)
+    return past.at[0].set(jnp.take_along_axis(table, oldest[None], axis=0)[0])
 
 
-def _latest_observation(table: Array) -> Int[Array, " rows"]:
-    rows = jnp.arange(len(table), dtype=jnp.int32)
-    latest = jax.lax.cummax(jnp.where(jnp.isnan(table[:, -1]), -1, rows))
+def _latest_observation(table: Array) -> Int[Array, "rows channels"]:
+    rows = jnp.arange(len(table), dtype=jnp.int32)[:, None]
+    latest = jax.lax.cummax(jnp.where(jnp.isnan(table), -1, rows))
     return jnp.where(latest < 0, rows, latest)
 
 
 @compiled
-def _start(model: Model, table: Values, future: Values, level: Values, rate: Values) -> Stream:
-    table = jnp.asarray(table)
-    past = _context(table, _latest_observation(table), len(table))
-    prediction = forecast_checked(model, past, future, method=Method())
-    settings = jnp.stack([level, rate])
-    status = worst(
-        prediction.status, flag(~((settings >= 0) & (settings <= 1)), Status.BAD_SETTING)
-    )
-    widths = start_widths(prediction, *settings)
-    prediction = void_if_failed(dataclasses.replace(prediction, status=status))
-    return Stream(model, prediction, widths, past, status)
+def _newest_context(*tables: Values) -> Float[Array, "context channels"]:
+    table = jnp.concatenate(tables)
+    return _context(table, _latest_observation(table), len(table))
 
 
 @compiled
-def _update(stream: Stream, row: Values, future: Values) -> Stream:
-    return _run(stream, row, jnp.asarray(future)[None], np.int32(1))[0]
+def _start(first: LocationScalePrediction, level: Array, rate: Array) -> _State:
+    status = worst(first.status, number_status(level, 0, 1), number_status(rate, 0, 1))
+    return _with_status(first, status), start_widths(first, level, rate)
+
+
+@compiled
+def _absorb(state: _State, value: Array, raw: LocationScalePrediction) -> _State:
+    previous, widths = state
+    widths, prediction = issue(learn(widths, value), raw)
+    # A failure stays, so that the end of a batched run still shows it. A doubt is about one row.
+    status = worst(raw.status, jnp.where(has_failed(previous.status), previous.status, 0))
+    return _with_status(prediction, status), widths
+
+
+def _with_status(prediction: LocationScalePrediction, status: Array) -> LocationScalePrediction:
+    return void_if_failed(dataclasses.replace(prediction, status=status))
 
 
 @compiled
 def _run(
-    stream: Stream, table: Values, futures: Values, count: Any
-) -> tuple[Stream, LocationScalePrediction]:
+    model: Model, state: _State, past: Array, table: Array, futures: Array, count: Array
+) -> tuple[_State, Float[Array, "context channels"], LocationScalePrediction]:
     # Forecasts do not depend on the widths, so only the cheap recalibration is sequential.
-    everything = jnp.concatenate([stream.past, table])
+    everything = jnp.concatenate([past, table])
     latest = _latest_observation(everything)
 
-    def forecast(inputs: tuple[Array, Array]) -> LocationScalePrediction:
-        past = _context(everything, latest, CONTEXT + inputs[0] + 1)
-        return forecast_checked(stream.model, past, inputs[1], method=Method())
+    def forecast(row: Array, future: Array) -> LocationScalePrediction:
+        return _forecast(model, _context(everything, latest, CONTEXT + row + 1), future)
 
-    def step(state: Stream, inputs: tuple) -> tuple[Stream, LocationScalePrediction]:
+    def step(state: _State, inputs: tuple) -> tuple[_State, LocationScalePrediction]:
         row, value, raw = inputs
-        return choose(row < count, _absorb(state, value, raw), state), state.prediction
+        return choose(row < count, _absorb(state, value, raw), state), state[0]
 
     rows = jnp.arange(len(table), dtype=jnp.int32)
-    batch = min(_ROWS_AT_ONCE, len(rows)) if len(rows) > 1 else None
-    raw = jax.lax.map(forecast, (rows, futures), batch_size=batch)
-    light = dataclasses.replace(stream, model=None, past=None)
-    light, predictions = jax.lax.scan(step, light, (rows, everything[CONTEXT:, -1], raw))
-    past = _context(everything, latest, CONTEXT + count)
-    return dataclasses.replace(light, model=stream.model, past=past), predictions
-
-
-def _absorb(stream: Stream, value: Array, raw: LocationScalePrediction) -> Stream:
-    widths, prediction = issue(learn(stream.widths, value), raw)
-    # A failure stays, so that the end of a batched run still shows it. A doubt is about one row.
-    status = worst(raw.status, jnp.where(has_failed(stream.status), stream.status, 0))
-    prediction = void_if_failed(dataclasses.replace(prediction, status=status))
-    return dataclasses.replace(stream, prediction=prediction, widths=widths, status=status)
+    raw = jax.lax.map(lambda case: forecast(*case), (rows, futures), batch_size=_ROWS_AT_ONCE)
+    state, predictions = jax.lax.scan(step, state, (rows, table[:, -1], raw))
+    return state, _context(everything, latest, CONTEXT + count), predictions

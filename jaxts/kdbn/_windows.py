@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import interpolate, spread_rows, windows_ending_at
+from jaxts.kdbn._data import Training
+from jaxts.kdbn._draws import fixed_normals
 
 
 class Windows(NamedTuple):
@@ -42,21 +44,16 @@ class Windows(NamedTuple):
         return Windows(self.cells[chosen, -width:], self.observed[chosen, -width:], used)
 
     def noise(self) -> Float[Array, "windows size+channels"]:
-        """Fixed normal draws for filling gaps, so that a fit needs no key and is repeatable."""
-        count, width = self.cells.shape
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(0), jnp.arange(count))
-        draws = jax.vmap(lambda key: jax.random.normal(key, (width,), jnp.float32))(keys)
-        return draws.astype(self.cells.dtype)
+        """Normal draws for filling gaps."""
+        return fixed_normals(*self.cells.shape).astype(self.cells.dtype)
 
 
 def cut_windows(
-    table: Float[Array, "rows channels"],
-    sequence: Int[Array, " rows"],
-    last: Int[Array, " windows"],
-    used: Bool[Array, " windows"],
-    order: int,
-) -> Windows:
-    """The windows that end at the rows `last`, with their gaps interpolated."""
-    rows = windows_ending_at(table, sequence, last, order + 1)
+    data: Training, order: Array, max_order: int, limit: int
+) -> tuple[Windows, Int[Array, " windows"]]:
+    """Up to `limit` windows with `order` rows of past, gaps interpolated, and their last rows."""
+    last, used = spread_rows(data.has_past(order), limit)
+    rows = windows_ending_at(data.table, data.sequence, last, max_order + 1)
     filled = jax.vmap(jax.vmap(interpolate, 1, 1))(rows)
-    return Windows(filled.reshape(len(last), -1), ~jnp.isnan(rows).reshape(len(last), -1), used)
+    cells, observed = (a.reshape(len(last), -1) for a in (filled, ~jnp.isnan(rows)))
+    return Windows(cells, observed, used), last

@@ -20,8 +20,8 @@ def linear_model(family):
     series = lfilter([1], [1, -PERSISTENCE], rng.normal(size=(20, 150)))[:, 50:].ravel()
     series[rng.random(len(series)) < 0.05] = np.nan
     fit = {
-        "esn": functools.partial(baselines.fit_esn, units=10),
-        "mlp": functools.partial(baselines.fit_mlp, hidden=4, num_steps=1500),
+        "esn": functools.partial(baselines.fit_esn, num_units=10),
+        "mlp": functools.partial(baselines.fit_mlp, num_units=4, steps=1500),
     }[family]
     return fit(KEY, series, order=8, sequence_id=np.repeat(np.arange(20), 100))
 
@@ -79,7 +79,7 @@ def test_no_window_spans_two_sequences():
 @pytest.mark.parametrize("method", ["svi", "nuts"])
 def test_an_unconverged_sampler_gives_no_interval(method):
     with pytest.raises(jaxts.StatusError) as caught:
-        baselines.fit_mlp(KEY, example_series(60), order=2, hidden=2, method=method, num_steps=4)
+        baselines.fit_mlp(KEY, example_series(60), order=2, num_units=2, method=method, steps=4)
     assert caught.value.status == jaxts.Status.SAMPLER_FAILED
 
 

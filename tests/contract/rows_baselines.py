@@ -26,7 +26,7 @@ def mlp_row(method, series, options, **tolerances):
         settings={"prior_scale": Setting(1.0)},
         smooth_in=["history"],
         strict_promotion=False,
-        oversized=lambda: baselines.fit_mlp(None, DATA["train"]["series"], hidden=10**6),
+        oversized=lambda: baselines.fit_mlp(None, DATA["train"]["series"], num_units=10**6),
         **tolerances,
     )
 
@@ -42,7 +42,7 @@ ROWS = [
     Row(
         "baselines.fit_esn",
         fit=lambda key, **arguments: baselines.fit_esn(
-            key, order=8, units=10, num_members=4, **arguments
+            key, order=8, num_units=10, num_members=4, **arguments
         ),
         predict=forecast,
         **DATA,
@@ -52,20 +52,20 @@ ROWS = [
             "input_scale": Setting(0.3),
             "ridge": Setting(1e-3),
         },
-        oversized=lambda: baselines.fit_esn(None, DATA["train"]["series"], units=10**6),
+        oversized=lambda: baselines.fit_esn(None, DATA["train"]["series"], num_units=10**6),
     ),
     # Each precision draws other random numbers.
     mlp_row(
         "svi",
         DATA["train"]["series"],
-        {"order": 6, "hidden": 3, "num_steps": 600},
+        {"order": 6, "num_units": 3, "steps": 600},
         sampling_tolerance=0.15,
     ),
     # Hamiltonian paths amplify rounding, so runs agree only as two samples do.
     mlp_row(
         "nuts",
         NOISY,
-        {"order": 3, "hidden": 2, "num_steps": 100},
+        {"order": 3, "num_units": 2, "steps": 100},
         tolerance=0.3,
         tolerance64=0.3,
         repeatable_doubts=False,

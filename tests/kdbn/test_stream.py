@@ -29,7 +29,7 @@ def test_chunks_and_single_updates_equal_one_pass(stream, mackey_glass):
     whole, _ = kdbn.run(stream, series)
     stream, _ = kdbn.run(stream, series[:100])
     for value in series[100:]:
-        stream = kdbn.update(stream, value)
+        stream, _ = kdbn.update(stream, value)
     np.testing.assert_allclose(stream.widths.offset, whole.widths.offset, atol=1e-6)
     np.testing.assert_allclose(stream.prediction.mean, whole.prediction.mean, atol=2e-4)
 
@@ -44,7 +44,7 @@ def test_no_prediction_sees_its_own_row_or_later(stream, mackey_glass):
 
 def test_it_resumes_from_a_file(stream, tmp_path):
     jaxts.save(tmp_path / "stream", stream)
-    resumed, original = (kdbn.update(s, 1.0) for s in (jaxts.load(tmp_path / "stream"), stream))
+    resumed, original = (kdbn.update(s, 1.0)[0] for s in (jaxts.load(tmp_path / "stream"), stream))
     np.testing.assert_array_equal(resumed.prediction.std, original.prediction.std)
 
 
