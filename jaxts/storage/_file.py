@@ -9,14 +9,14 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from jaxts.storage._tree import UnusableModelError, describe, rebuild
+from jaxts.storage._tree import Payload, UnusableModelError, describe, rebuild
 from jaxts.storage._upgrades import upgraded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # The high bit and the line ends show up a transfer in text mode.
 _SIGNATURE = b"\x89jaxts\r\n"
-# Signature, version, bytes of description, bytes of arrays, and the SHA-256 of those two parts.
+# Signature, version, bytes of description, bytes of arrays, and the digest.
 _PREAMBLE = struct.Struct("<8sIQQ32s")
 
 
@@ -32,7 +32,7 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
     payload = bytearray()
     description = json.dumps(describe(model, payload)).encode()
     body = description + payload
-    digest = hashlib.sha256(body).digest()
+    digest = _digest(FORMAT_VERSION, body)
     preamble = _PREAMBLE.pack(_SIGNATURE, FORMAT_VERSION, len(description), len(payload), digest)
     _write_atomically(Path(path), preamble + body)
 
@@ -46,11 +46,18 @@ def load(path: str | os.PathLike[str]) -> Any:
     version, text, payload = _read(Path(path))
     try:
         description = json.loads(text, object_hook=lambda entry: upgraded(entry, version))
-        return rebuild(description, payload)
+        return rebuild(description, Payload(payload))
     except UnusableModelError as error:
         raise ModelFileError(f"{path} {error}.") from None
     except (ValueError, TypeError, RecursionError) as error:
         raise ModelFileError(f"{path} is corrupt: {error}.") from error
+
+
+def _digest(version: int, body: bytes) -> bytes:
+    """The SHA-256 of the description and the arrays, after the version from version 3 on."""
+    digest = hashlib.sha256(struct.pack("<I", version) if version >= 3 else b"")
+    digest.update(body)
+    return digest.digest()
 
 
 def _write_atomically(path: Path, content: bytes) -> None:
@@ -93,6 +100,6 @@ def _read(path: Path) -> tuple[int, bytes, memoryview]:
             fault = "truncated" if size < declared else "corrupt"
             raise ModelFileError(f"{path} is {fault}: it has {size} bytes but declares {declared}.")
         body = file.read()
-    if version == 0 or hashlib.sha256(body).digest() != digest:
+    if version == 0 or _digest(version, body) != digest:
         raise ModelFileError(f"{path} is corrupt: it has changed since it was saved.")
     return version, body[:description_size], memoryview(body)[description_size:]

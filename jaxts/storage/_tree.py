@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxts._core import STORABLE_CLASSES, is_key, is_traced
@@ -31,6 +30,20 @@ _MODEL_PACKAGES = (
 
 class UnusableModelError(Exception):
     """A sound description of a model that this process cannot rebuild."""
+
+
+@dataclasses.dataclass
+class Payload:
+    """The arrays' bytes. No more can be read than there are, so a small file stays small."""
+
+    content: memoryview
+    used: int = 0
+
+    def read(self, start: int, size: int) -> memoryview:
+        self.used += size
+        if start < 0 or max(start + size, self.used) > len(self.content):
+            raise ValueError("it declares an array that is larger than its data")
+        return self.content[start : start + size]
 
 
 def describe(node: Any, payload: bytearray, where: str = "model") -> Any:
@@ -62,12 +75,12 @@ def describe(node: Any, payload: bytearray, where: str = "model") -> Any:
     )
 
 
-def rebuild(description: Any, payload: memoryview) -> Any:
+def rebuild(description: Any, payload: Payload) -> Any:
     """The inverse of `describe`. A description that it cannot have written raises `ValueError`."""
     match description:
         case None | bool() | int() | float() | str():
             return description
-        case {"kind": "key", "generator": str(generator), "data": data}:
+        case {"kind": "key", "generator": str(generator), "data": {"kind": "array"} as data}:
             return jax.random.wrap_key_data(rebuild(data, payload), impl=generator)
         case {"kind": "array", "dtype": str(dtype), "shape": list(shape), "start": int(start)}:
             return _array(dtype, shape, start, payload)
@@ -78,14 +91,12 @@ def rebuild(description: Any, payload: memoryview) -> Any:
     raise ValueError(f"it has an unknown entry, {description!r:.60}")
 
 
-def _array(type_name: str, shape: list[Any], start: int, payload: memoryview) -> jax.Array:
+def _array(type_name: str, shape: list[Any], start: int, payload: Payload) -> jax.Array:
     if type_name not in _NUMBER_TYPES or not all(type(n) is int and n >= 0 for n in shape):
         raise ValueError(f"it declares an array of type {type_name} and shape {shape}")
     dtype = np.dtype(type_name)
-    stop = start + math.prod(shape) * dtype.itemsize
-    if not 0 <= start <= stop <= len(payload):
-        raise ValueError(f"it declares an array of shape {shape}, which is larger than its data")
-    values = np.frombuffer(payload[start:stop], dtype.newbyteorder("<")).reshape(shape)
+    content = payload.read(start, math.prod(shape) * dtype.itemsize)
+    values = np.frombuffer(content, dtype.newbyteorder("<")).reshape(shape)
     narrowed = jax.dtypes.canonicalize_dtype(dtype)
     # Wide integers that fit lose nothing; a float64 model would predict differently.
     if narrowed != dtype and (dtype.kind == "f" or np.any(values.astype(narrowed) != values)):
@@ -93,10 +104,10 @@ def _array(type_name: str, shape: list[Any], start: int, payload: memoryview) ->
             f"holds a {dtype} model, which JAX would narrow to {narrowed}. "
             "Load and use it inside `with jax.enable_x64(True):`"
         )
-    return jnp.asarray(values.astype(narrowed))
+    return jax.device_put(values.astype(narrowed))
 
 
-def _module(name: str, fields: dict[str, Any], payload: memoryview) -> Any:
+def _module(name: str, fields: dict[str, Any], payload: Payload) -> Any:
     if name not in STORABLE_CLASSES:
         for package in _MODEL_PACKAGES:
             importlib.import_module(f"jaxts.{package}")
@@ -117,6 +128,9 @@ def _module(name: str, fields: dict[str, Any], payload: memoryview) -> Any:
     module = object.__new__(cls)
     for field, description in fields.items():
         object.__setattr__(module, field, rebuild(description, payload))
+    static = [getattr(module, f.name) for f in dataclasses.fields(cls) if f.metadata.get("static")]
+    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(static)):
+        raise ValueError(f"it has an array among the settings of a {name}")
     return module
 
 

@@ -10,7 +10,8 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
             *("LinearModel", "LSSVR", "RVM", "kdbn.DefaultModel", "kdbn.PublishedModel"),
             *("var.DefaultModel", "var.HoltWintersModel", "var.LinearModel"),
         )
-    }
+    },
+    3: {"dbn.Monitor": {"alarm_runs": None}},
 }
 
 

@@ -1,5 +1,3 @@
-import hashlib
-import json
 import os
 import pickle
 import struct
@@ -12,6 +10,7 @@ import pytest
 
 import jaxts
 from jaxts._core import Scaling, fit_scaling, storable
+from tests.storage.support import rewrite
 
 
 @storable("tests.Nest")
@@ -27,18 +26,6 @@ def path(tmp_path):
     path = tmp_path / "model.jaxts"
     jaxts.save(path, Scaling(jnp.arange(3.0), jnp.ones(3)))
     return path
-
-
-def rewrite(path, edit):
-    """Change the description and keep the checksum right, as another version of jaxts might."""
-    content = path.read_bytes()
-    size, payload_size = struct.unpack("<QQ", content[12:28])
-    description = json.loads(content[60 : 60 + size])
-    edit(description)
-    text = json.dumps(description).encode()
-    body = text + content[60 + size :]
-    sizes = struct.pack("<QQ", len(text), payload_size)
-    path.write_bytes(content[:12] + sizes + hashlib.sha256(body).digest() + body)
 
 
 def test_any_nesting_comes_back_exactly(path):
