@@ -10,6 +10,7 @@ from jaxts._core._status import Status, flag
 
 # In widths of the range of all the other values.
 _DISTANCE = 10
+_SENTINEL_DISTANCE = 0.1
 # A shorter range says too little about what the process can do.
 _MIN_OTHERS = 20
 _RARE_SHARE = 0.002
@@ -24,24 +25,23 @@ def without_wild_values(
 
     Values are wild if a void ten times the range of the others parts them from those, and they
     are either rare or all the same. Heavy tails leave no such void, and real bursts vary.
+    A logger has one sentinel, so in the other columns a tenth of their range is void enough for it.
     Zero is never wild, since a flow reads it when shut off. In a shifted table it is at `zero`.
     """
     kept = finite = jnp.isfinite(table)
     for _ in range(_ROUNDS):
         kept &= ~_are_wild(jnp.where(kept, table, 0), kept)
     wild = finite & ~kept & (table != zero)
+    if table.shape[1] > 1:
+        wild |= _same_sentinel(table, finite & ~wild, wild, zero)
     return jnp.where(wild, jnp.nan, table), flag(wild, Status.WILD_VALUES)
 
 
 def _are_wild(
     table: Float[Array, "rows variables"], seen: Bool[Array, "rows variables"]
 ) -> Bool[Array, "rows variables"]:
-    def bounds(where: Array) -> tuple[Array, Array]:
-        low = jnp.min(table, axis=0, where=where, initial=jnp.inf, keepdims=True)
-        return low, jnp.max(table, axis=0, where=where, initial=-jnp.inf, keepdims=True)
-
     def far_from(others: Array) -> Array:
-        low, high = bounds(others)
+        low, high = _bounds(table, others)
         reach = _DISTANCE * (high - low)
         return seen & (high > low) & ((table < low - reach) | (table > high + reach))
 
@@ -54,5 +54,26 @@ def _are_wild(
     far = far_from(seen & (deviation <= 2 * masked_mean(deviation, seen)[None]))
     others = seen & ~far
     apart = jnp.all(far == far_from(others), axis=0) & (count(others) >= _MIN_OTHERS)
-    alike = jnp.equal(*bounds(far))[0]
+    alike = jnp.equal(*_bounds(table, far))[0]
     return far & (apart & (alike | (count(far) <= 2 + _RARE_SHARE * count(seen))))[None]
+
+
+def _same_sentinel(table: Array, seen: Array, wild: Array, zero: Any) -> Array:
+    """The extremes of each column that stand apart, and equal a wild value of any column."""
+    zero = jnp.reshape(jnp.asarray(zero, table.dtype), (1, -1))
+    sentinels = jnp.concatenate([end - zero for end in _bounds(table, wild)], axis=1).T
+    low, high = _bounds(table, seen)
+    inner_low, inner_high = _bounds(table, seen & (table > low) & (table < high))
+    reach = _SENTINEL_DISTANCE * (inner_high - inner_low)
+
+    def at(end: Array, void: Array) -> Array:
+        # Shifting the columns has rounded each in its own way.
+        known = jnp.any(jnp.abs(end - zero - sentinels) < 1e-5 * jnp.abs(sentinels), 0)[None]
+        return (table == end) & known & (reach > 0) & (void > reach)
+
+    return seen & (at(low, inner_low - low) | at(high, high - inner_high))
+
+
+def _bounds(table: Array, where: Array) -> tuple[Array, Array]:
+    low = jnp.min(table, axis=0, where=where, initial=jnp.inf, keepdims=True)
+    return low, jnp.max(table, axis=0, where=where, initial=-jnp.inf, keepdims=True)

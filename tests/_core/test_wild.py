@@ -34,3 +34,12 @@ def test_sentinels_become_gaps(wild):
 )
 def test_real_extremes_stay(series):
     assert screened(series) == ([], Status.OK)
+
+
+@pytest.mark.parametrize("shift", [0, 37.3])
+def test_one_sentinel_is_found_in_columns_where_it_is_not_far(shift):
+    table = np.random.default_rng(0).uniform([0, 100, -200], [2, 1500, 300], (200, 3))
+    table[50:60] = -200  # The last column comes this low by itself.
+    zero = np.float32([0, -shift, shift])
+    kept, _ = without_wild_values(np.float32(table + zero), zero)
+    np.testing.assert_array_equal(np.isnan(kept), (table == -200) & [True, True, False])
