@@ -16,7 +16,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxts._core import Values, as_matrix, as_positive, compiled, narrow, safe_sqrt, storable
+from jaxts._core import (
+    Values,
+    as_matrix,
+    as_positive,
+    compiled,
+    in_transform,
+    narrow,
+    pad_back,
+    padded_length,
+    safe_sqrt,
+    storable,
+)
 
 __all__ = ["Gaussian", "Kernel", "Linear", "Matern", "Product", "Sum"]
 
@@ -26,6 +37,7 @@ Gram = Float[Array, "rows columns"]
 
 # Up to this many inputs, subtracting is as quick as a matrix product.
 _FEW_INPUTS = 4
+_INPUTS_AT_ONCE = 8
 # The Matérn polynomials less their leading 1, by smoothness.
 _MATERN_TERMS: dict[float, Callable[[Array], Array]] = {
     0.5: jnp.zeros_like,
@@ -52,7 +64,12 @@ class Kernel(eqx.Module):
             # Only differences matter, and narrowing would lose them beside a large offset.
             origin = np.nan_to_num(x[0], posinf=0, neginf=0)[None]
             x, z = x - origin, z - origin
-        return _gram(self.checked(x.shape[1], dtype), narrow(x, "x", dtype), narrow(z, "z", dtype))
+        kernel = self.checked(x.shape[1], dtype)
+        x, z = narrow(x, "x", dtype), narrow(z, "z", dtype)
+        if in_transform(kernel, x, z):
+            return _gram(kernel, x, z)
+        padded = (pad_back(rows, padded_length(len(rows), 8, per_octave=8), 0) for rows in (x, z))
+        return jax.device_put(np.asarray(_gram(kernel, *padded))[: len(x), : len(z)])
 
     def __add__(self, other: "Kernel") -> "Sum":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
@@ -206,18 +223,27 @@ class Product(Kernel):
 
 def _squared_distances(x: Rows, z: Columns, width: Values, rough: bool) -> Gram:
     x, z = x / width.reshape(1, -1), z / width.reshape(1, -1)
-    if x.shape[1] <= _FEW_INPUTS:
-        terms = [(a[:, None] - b[None]) ** 2 for a, b in zip(x.T, z.T, strict=True)]
-        return functools.reduce(jnp.add, terms)
-    if rough:
+    if rough and x.shape[1] > _FEW_INPUTS:
         return jnp.maximum(jnp.sum(x**2, 1)[:, None] + jnp.sum(z**2, 1)[None] - 2 * x @ z.T, 0)
+    if x.shape[1] <= _INPUTS_AT_ONCE:
+        return _sum_of_squares(x.T, z.T)
 
-    # One input at a time, so that no (rows, columns, inputs) array is ever held.
+    # A few inputs at a time, so that no (rows, columns, inputs) array is ever held.
+    def in_groups(rows: Array) -> Array:
+        padded = jnp.pad(rows.T, ((0, -rows.shape[1] % _INPUTS_AT_ONCE), (0, 0)))
+        return padded.reshape(len(padded) // _INPUTS_AT_ONCE, _INPUTS_AT_ONCE, len(rows))
+
     @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
-    def add_input(total: Gram, pair: tuple[Array, Array]) -> tuple[Gram, None]:
-        return total + (pair[0][:, None] - pair[1][None]) ** 2, None
+    def add_group(total: Gram, pair: tuple[Array, Array]) -> tuple[Gram, None]:
+        return total + _sum_of_squares(*pair), None
 
-    return jax.lax.scan(add_input, jnp.zeros((len(x), len(z)), x.dtype), (x.T, z.T))[0]
+    start = jnp.zeros((len(x), len(z)), x.dtype)
+    return jax.lax.scan(add_group, start, (in_groups(x), in_groups(z)))[0]
+
+
+def _sum_of_squares(x: Float[Array, "inputs rows"], z: Float[Array, "inputs columns"]) -> Gram:
+    terms = [(a[:, None] - b[None]) ** 2 for a, b in zip(x, z, strict=True)]
+    return functools.reduce(jnp.add, terms)
 
 
 @compiled

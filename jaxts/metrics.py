@@ -4,7 +4,7 @@ Every metric takes the targets `y` first and averages over `axis`, by default al
 targets are skipped. A NaN prediction at an observed target is not: a plain call raises, and
 under a transform the score is NaN. So it is when no target is observed.
 
-Concrete arrays are scored in NumPy, at their own precision and without compiling anything.
+Concrete arrays are scored in NumPy, at their own precision, so a new shape compiles nothing.
 """
 
 import math
@@ -26,7 +26,8 @@ from jaxts._core import (
     as_positive,
     as_probability,
     compiled,
-    is_traced,
+    in_transform,
+    pointwise,
 )
 
 __all__ = ["crps", "cwc", "interval_score", "nmpiw", "picp", "rmse"]
@@ -96,9 +97,9 @@ def interval_score(y: Any, prediction: Interval, level: Any = 0.95, *, axis: Axi
     """
     targets = _Targets(y, (prediction, level), axis)
     xp, (lower, upper) = targets.xp, targets.bounds(prediction, level)
-    miss = xp.maximum(lower - targets.values, 0) + xp.maximum(targets.values - upper, 0)
+    miss = targets.mean(abs(targets.values - xp.clip(targets.values, lower, upper)))
     tails = xp.maximum(1 - targets.level(level), xp.finfo(miss.dtype).tiny)
-    return targets.score(targets.mean(upper - lower + 2 * miss / tails))
+    return targets.score(targets.mean(upper - lower) + 2 * miss / tails)
 
 
 def crps(y: Any, prediction: Prediction, *, axis: Axis = None) -> Score:
@@ -112,12 +113,13 @@ def crps(y: Any, prediction: Prediction, *, axis: Axis = None) -> Score:
     targets = _Targets(y, prediction, axis)
     mean = prediction.mean
     targets.aligned(mean)
-    scores = _pointwise_crps(targets.values.astype(mean.dtype).reshape(mean.shape), prediction)
+    values = targets.values.astype(mean.dtype).reshape(mean.shape)
+    scores = pointwise(_pointwise_crps, prediction, values)
     return targets.score(targets.mean(targets.aligned(scores)))
 
 
 @compiled
-def _pointwise_crps(y: Values, prediction: Prediction) -> Array:
+def _pointwise_crps(prediction: Prediction, y: Values) -> Array:
     if isinstance(prediction, NormalPrediction):
         error, point = y - prediction.mean, prediction.std == 0
         z = error / jnp.where(point, 1, prediction.std)
@@ -136,28 +138,40 @@ def _pointwise_crps(y: Values, prediction: Prediction) -> Array:
 
 
 class _Targets:
-    """The targets of one call, with 0 in their gaps, and the means of averaging over them."""
+    """The targets of one call, with 0 in their gaps, and the means of averaging over them.
+
+    `observed` is None if the targets are known to have no gap, which spares all masking.
+    """
 
     def __init__(self, y: Any, others: Any, axis: Axis) -> None:
         y = as_floats(y, "y")
-        # Inside someone's `jit`, JAX traces even the operations on constants.
-        self.concrete = not is_traced(y, others, jax.device_put(0))
+        self.concrete = not in_transform(y, others)
         self.xp: Any = np if self.concrete else jnp
         self.axis = axis
-        self.observed = ~self.xp.isnan(y)
-        self.values: Any = self.xp.where(self.xp.isfinite(y), y, 0)
+        finite = self.xp.isfinite(y)
+        self.values: Any = y
+        self.observed: Any = None
+        self.invalid: Any = False
+        if self.concrete and y.size and finite.all():
+            return
+        self.values, self.observed = self.xp.where(finite, y, 0), ~self.xp.isnan(y)
         self.invalid = self.xp.isinf(y)
         if self.concrete and self.invalid.any():
             raise StatusError(Status.INFINITE_INPUT, "This is so for `y`.")
         if self.concrete and not np.all(self.observed.any(axis=axis)):
             raise StatusError(Status.TOO_FEW_ROWS, "A score needs at least one observed `y`.")
 
+    def masked(self, values: Any, fill: Any = 0) -> Any:
+        """`values` with `fill` where there is no target."""
+        return values if self.observed is None else self.xp.where(self.observed, values, fill)
+
     def aligned(self, predicted: Any) -> Any:
         """Predicted values in the targets' shape, with 0 where there is no target."""
         values, shape = as_floats(predicted, "prediction"), self.values.shape
         if values.shape not in ((), shape, (*shape, 1)) and shape != (*values.shape, 1):
             raise ValueError(f"`y` has shape {shape}, but `prediction` has {values.shape}.")
-        values = self.xp.where(self.observed, values.reshape(shape) if values.ndim else values, 0)
+        values = values.reshape(shape) if values.ndim else self.xp.broadcast_to(values, shape)
+        values = self.masked(values)
         self._refuse(self.xp.isnan(values), "`prediction` is NaN where `y` is observed")
         return values
 
@@ -172,32 +186,44 @@ class _Targets:
         return lower, upper
 
     def level(self, level: Any) -> Any:
-        """The checked nominal coverage."""
-        checked = as_probability(level, "level")
-        if checked.shape != ():
+        """The checked nominal coverage, at the targets' precision."""
+        if as_probability(level, "level").ndim:
             raise ValueError("`level` must be one number. Use `jax.vmap` for several.")
         return self.xp.asarray(level, self.values.dtype)
 
     def mean(self, values: Any) -> Any:
-        """The mean over the observed targets."""
-        count = self.observed.sum(axis=self.axis, dtype=values.dtype)
-        return self.xp.where(self.observed, values, 0).sum(self.axis) / self.xp.maximum(count, 1)
+        """The mean over the observed targets. That of booleans is their share."""
+        xp, dtype = self.xp, self.values.dtype if values.dtype == bool else values.dtype
+        values = self.masked(values, values.dtype.type(0))
+        total = (
+            xp.count_nonzero(values, self.axis) if values.dtype == bool else values.sum(self.axis)
+        )
+        total = xp.asarray(total, dtype)
+        if self.observed is None:
+            return total / (values.size // total.size)
+        return total / xp.maximum(xp.asarray(xp.count_nonzero(self.observed, self.axis), dtype), 1)
 
     def score(self, value: Any) -> Score:
         """`value`, or NaN where it rests on no targets or on a bad prediction."""
+        if self.concrete:
+            return jax.device_put(value) if np.ndim(value) else _scalar_on_device(value)
         failed = self.invalid.any(axis=self.axis) | ~self.observed.any(axis=self.axis)
-        return jax.device_put(self.xp.where(failed, self.xp.nan, value))
+        return jnp.where(failed, jnp.nan, jnp.asarray(value))
 
     def _refuse(self, bad: Any, fault: str) -> None:
-        if self.concrete and bad.any():
+        if not self.concrete:
+            self.invalid = self.invalid | bad
+        elif bad.any():
             first = np.argwhere(np.atleast_1d(bad))[0].tolist()
             raise ValueError(f"{fault}, first at {first}. Check the prediction's `status`.")
-        self.invalid = self.invalid | bad
+
+
+# Six times as fast as `device_put`, and scalars have only one shape to compile for.
+_scalar_on_device = jax.jit(lambda value: value)
 
 
 def _coverage(targets: _Targets, lower: Any, upper: Any) -> Any:
-    inside = (lower <= targets.values) & (targets.values <= upper)
-    return targets.mean(inside.astype(targets.values.dtype))
+    return targets.mean((lower <= targets.values) & (targets.values <= upper))
 
 
 def _relative_width(targets: _Targets, lower: Any, upper: Any, data_range: Any) -> Any:
@@ -205,8 +231,8 @@ def _relative_width(targets: _Targets, lower: Any, upper: Any, data_range: Any) 
     if data_range is not None:
         span = as_positive(data_range, "data_range").astype(width.dtype)
     else:
-        high = xp.max(targets.values, where=targets.observed, initial=-xp.inf)
-        span = high - xp.min(targets.values, where=targets.observed, initial=xp.inf)
+        span = targets.masked(targets.values, -xp.inf).max()
+        span -= targets.masked(targets.values, xp.inf).min()
     if targets.concrete and np.any(span == 0):
         raise ValueError("`y` is constant, so it has no range to divide by. Pass `data_range`.")
     return xp.where(span > 0, width / xp.where(span > 0, span, 1), xp.nan)

@@ -5,6 +5,7 @@ from jaxts._core._columns import (
     Names,
     as_named_matrix,
     as_named_row,
+    column_name,
     column_names,
     matching_order,
     unnamed,
@@ -19,6 +20,7 @@ from jaxts._core._inputs import (
     as_series,
     as_vector,
     check_resolution,
+    column_range,
     data_status,
     narrow,
     refuse_signs,
@@ -29,6 +31,7 @@ from jaxts._core._prediction import (
     LocationScalePrediction,
     NormalPrediction,
     Prediction,
+    pointwise,
 )
 from jaxts._core._progress import progress_bar
 from jaxts._core._scaling import Scaling, fit_scaling, masked_mean, safe_sqrt
@@ -110,7 +113,9 @@ __all__ = [
     "check_resolution",
     "check_time_index",
     "choose",
+    "column_name",
     "column_names",
+    "column_range",
     "compiled",
     "compiled_for_one_use",
     "compute_if",
@@ -140,6 +145,7 @@ __all__ = [
     "pad_back",
     "pad_front",
     "padded_length",
+    "pointwise",
     "position_in_sequence",
     "progress_bar",
     "refuse_signs",

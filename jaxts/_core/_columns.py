@@ -13,14 +13,18 @@ Model = TypeVar("Model")
 Names = tuple[str | int, ...] | None
 
 
+def column_name(label: Any) -> str | int:
+    """A label as a model file can hold it: a whole number, or else text."""
+    return int(label) if isinstance(label, numbers.Integral) else str(label)
+
+
 def column_names(data: Any, name: str) -> Names:
-    """The labels of a frame's variables. Those that are not whole numbers become text."""
+    """The labels of a frame's variables."""
     columns = getattr(data, "columns", None)
     if columns is None:
         return None
     times = time_column(data, name)
-    labels = (int(c) if isinstance(c, numbers.Integral) else str(c) for c in columns)
-    return tuple(label for label in labels if label != times)
+    return tuple(label for label in map(column_name, columns) if label != times)
 
 
 def matching_order(given: Names, names: Names, name: str) -> np.ndarray | None:

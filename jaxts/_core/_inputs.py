@@ -23,6 +23,7 @@ Values = np.ndarray | Array
 
 # The least range of values, in rounding steps. Rounding then stays near 1% of the spread.
 _MIN_SPAN_IN_EPSILONS = 128
+_ROWS_AT_ONCE = 64
 _NUMERAL = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
 
 
@@ -47,7 +48,8 @@ def _to_numpy(data: Any, name: str) -> np.ndarray:
     if column := time_column(data, name):
         data = data.drop(column)
     try:
-        values = np.asarray(data)
+        # pandas' own conversion is twenty times as fast as NumPy's of the same object.
+        values = data.to_numpy() if hasattr(data, "iloc") else np.asarray(data)
     except ValueError as error:
         raise ValueError(
             f"`{name}` has rows of unequal length. Pad them with NaN, or concatenate them."
@@ -56,21 +58,27 @@ def _to_numpy(data: Any, name: str) -> np.ndarray:
         return values
     # Going back to `data` keeps the numbers of a mixed list from turning into text.
     cells = np.asarray(data, dtype=object)
-    # One word turns a file's whole column into text, and that word is the one to name.
-    for position, cell in np.ndenumerate(cells):
-        if isinstance(cell, str) and not _NUMERAL.fullmatch(cell):
-            _to_float(cell, name, position)
-    floats = [_to_float(cell, name, position) for position, cell in np.ndenumerate(cells)]
+    floats = [_to_float(cell) for cell in cells.flat]
+    if None in floats:
+        _refuse_cell(cells, [i for i, value in enumerate(floats) if value is None], data, name)
     return np.array(floats).reshape(cells.shape)
 
 
-def _to_float(cell: Any, name: str, position: tuple[int, ...]) -> float:
-    if isinstance(cell, numbers.Real | decimal.Decimal | np.bool_):
+def _to_float(cell: Any) -> float | None:
+    if isinstance(cell, float | numbers.Real | decimal.Decimal | np.bool_):
         return float(cell)
-    if cell is None or type(cell).__name__ == "NAType":
-        return np.nan
+    return np.nan if cell is None or type(cell).__name__ == "NAType" else None
+
+
+def _refuse_cell(cells: np.ndarray, unreadable: list[int], data: Any, name: str) -> NoReturn:
+    # One word turns a file's whole column into text, and that word is the one to name.
+    words = (i for i in unreadable if not _NUMERAL.fullmatch(str(cells.flat[i])))
+    position = np.unravel_index(next(words, unreadable[0]), cells.shape)
+    cell = cells[position]
     kind = "text" if isinstance(cell, str | bytes) else type(cell).__name__
     where = f" in row {position[0]}" if position else ""
+    if len(position) == 2 and hasattr(data, "columns"):
+        where += f" of column {data.columns[position[1]]!r}"
     raise ValueError(
         f"`{name}` must hold numbers, but has {kind}{where}: {cell!r:.60}. "
         "Convert it to numbers, with NaN for missing values."
@@ -93,12 +101,26 @@ def narrow(values: Values, name: str, dtype: Any = None) -> Values:
     return narrowed
 
 
+def column_range(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest value along axis 0, which must not be empty. NaN is skipped."""
+
+    def extreme(better: np.ufunc) -> np.ndarray:
+        if values.ndim != 2 or len(values) < 4 * _ROWS_AT_ONCE or not values.flags.c_contiguous:
+            return better.reduce(values)
+        # NumPy pays for each row, so short rows are laid end to end.
+        whole = len(values) - len(values) % _ROWS_AT_ONCE
+        few = better.reduce(values[:whole].reshape(whole // _ROWS_AT_ONCE, -1))
+        return better.reduce(np.concatenate([few.reshape(_ROWS_AT_ONCE, -1), values[whole:]]))
+
+    return extreme(np.fmin), extreme(np.fmax)
+
+
 def check_resolution(values: Values, name: str, dtype: Any = None) -> None:
     """Refuse concrete data whose variation `narrow` would round away."""
     dtype = jax.dtypes.canonicalize_dtype(values.dtype if dtype is None else dtype)
     if not isinstance(values, np.ndarray) or values.size == 0:
         return
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    low, high = column_range(values)
     with np.errstate(invalid="ignore", over="ignore"):
         span, size = high - low, np.maximum(np.abs(low), np.abs(high))
     # A span of a few of the data's own epsilons is arithmetic noise on a constant.

@@ -36,7 +36,7 @@ def take_rows(result: Any, rows: slice) -> Any:
     """Undo padding in a pytree. On the host, since slicing in JAX compiles for every length."""
 
     def cut(leaf: Array) -> Array:
-        if leaf.ndim == 0:
+        if leaf.ndim == 0 or rows.indices(len(leaf)) == (0, len(leaf), 1):
             return leaf
         return leaf[rows] if is_traced(leaf) else jax.device_put(np.asarray(leaf)[rows])
 

@@ -7,13 +7,19 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, Float, Int
 
-from jaxts._core._inputs import as_floats
+from jaxts._core._inputs import Values, as_floats
+from jaxts._core._padding import pad_front, padded_length
 from jaxts._core._scaling import Scaling, safe_sqrt
 from jaxts._core._settings import as_probability
 from jaxts._core._storable import storable
+from jaxts._core._transforms import in_transform
+
+# Horizons are short and few, and padding them would take longer than the work.
+_MOST_UNPADDED = 64
 
 
 class Prediction(eqx.Module):
@@ -28,15 +34,15 @@ class Prediction(eqx.Module):
 
     def quantile(self, q: Any) -> Array:
         """The value below which the share `q` falls. The axes of an array `q` come first."""
-        return _quantiles(self, as_probability(q, "q", self._dtype))
+        return pointwise(_quantiles, self, level=as_probability(q, "q", self._dtype))
 
     def cdf(self, x: Any) -> Array:
         """The probability of a value at or below `x`, which broadcasts against `mean`."""
-        return _cdf(self, as_floats(x, "x").astype(self._dtype))
+        return pointwise(_cdf, self, as_floats(x, "x").astype(self._dtype))
 
     def interval(self, level: Any = 0.95) -> tuple[Array, Array]:
         """The lower and upper end of the central interval that has probability `level`."""
-        return _interval(self, as_probability(level, "level", self._dtype))
+        return pointwise(_interval, self, level=as_probability(level, "level", self._dtype))
 
     @abc.abstractmethod
     def _quantile(self, q: Float[Array, ""]) -> Array: ...
@@ -49,10 +55,36 @@ class Prediction(eqx.Module):
         return jax.tree.leaves(self)[0].dtype
 
 
+def pointwise(
+    function: Callable[..., Any], prediction: Prediction, *values: Values, **shared: Values
+) -> Any:
+    """A jitted `function` of each distribution and its own `values`, which broadcast.
+
+    A plain call pads them, since a prediction for each row would compile for each number of rows.
+    """
+    (*parameters, _status), structure = jax.tree.flatten(prediction)
+    if (
+        not isinstance(prediction, LocationScalePrediction)
+        or parameters[0].size <= _MOST_UNPADDED
+        or in_transform(parameters, values, shared)
+    ):
+        return function(prediction, *values, **shared)
+    arrays = np.broadcast_arrays(*parameters, *values)
+    shape, size = arrays[0].shape, arrays[0].size
+    padded = [pad_front(array.ravel(), padded_length(size, per_octave=4)) for array in arrays]
+    flat = structure.unflatten([*padded[: len(parameters)], np.int32(0)])
+
+    def restored(result: Array) -> Array:
+        own = np.asarray(result)[..., -size:]
+        return jax.device_put(own.reshape(*own.shape[:-1], *shape))
+
+    return jax.tree.map(restored, function(flat, *padded[len(parameters) :], **shared))
+
+
 @jax.jit
-def _quantiles(prediction: Prediction, q: Array) -> Array:
-    values = jax.vmap(prediction._quantile)(q.ravel())
-    return values.reshape(q.shape + values.shape[1:])
+def _quantiles(prediction: Prediction, level: Array) -> Array:
+    values = jax.vmap(prediction._quantile)(level.ravel())
+    return values.reshape(level.shape + values.shape[1:])
 
 
 @jax.jit
@@ -134,11 +166,11 @@ class JohnsonPrediction(LocationScalePrediction):
 
     @property
     def mean(self) -> Array:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return _johnson_moments(self)[0]
+        return pointwise(_johnson_mean, self)
 
     @property
     def std(self) -> Array:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return _johnson_moments(self)[1]
+        return pointwise(_johnson_std, self)
 
     def from_normal(self, z: Array) -> Array:
         """The value that has the same rank as `z` has in the standard normal."""
@@ -155,7 +187,11 @@ class JohnsonPrediction(LocationScalePrediction):
 
 
 @jax.jit
-def _johnson_moments(p: JohnsonPrediction) -> tuple[Array, Array]:
-    mean = p.median + p.scale * jnp.tanh(p.skew) * jnp.expm1(p.tail**2 / 2) / p.tail
+def _johnson_mean(p: JohnsonPrediction) -> Array:
+    return p.median + p.scale * jnp.tanh(p.skew) * jnp.expm1(p.tail**2 / 2) / p.tail
+
+
+@jax.jit
+def _johnson_std(p: JohnsonPrediction) -> Array:
     variance = jnp.expm1(p.tail**2) * (jnp.exp(p.tail**2) * jnp.cosh(2 * p.skew) + 1) / 2
-    return mean, p.scale * safe_sqrt(variance) / (p.tail * jnp.cosh(p.skew))
+    return p.scale * safe_sqrt(variance) / (p.tail * jnp.cosh(p.skew))

@@ -46,7 +46,7 @@ def as_number(
     return narrow(number, name, dtype)
 
 
-def number_status(number: Array, low: float | None = None, high: float = np.inf) -> Int[Array, ""]:
+def number_status(number: Values, low: float | None = None, high: float = np.inf) -> Int[Array, ""]:
     """The traced twin of `as_number`."""
     return flag(~_within(number, low, high), Status.BAD_SETTING)
 

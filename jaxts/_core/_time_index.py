@@ -24,7 +24,7 @@ def time_column(data: Any, name: str) -> str | None:
 def check_time_index(data: Any, name: str, sequence: Any = None) -> None:
     """Raise if `data` has a time index that is unsorted, repeated or uneven within a sequence."""
     index = _time_index(data, name)
-    if index is None:
+    if index is None or _rises_evenly(index):
         return
     starts = np.flatnonzero(np.diff(sequence)) + 1 if isinstance(sequence, np.ndarray) else []
     for start, stop in zip([0, *starts], [*starts, len(index)], strict=True):
@@ -80,13 +80,22 @@ def _time_index(data: Any, name: str) -> Any:
     if pandas is None or not isinstance(data, pandas.Series | pandas.DataFrame):
         return None
     index = data.index
+    if isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex):
+        return index
     if isinstance(index, pandas.PeriodIndex):
         return index.to_timestamp()
     if is_iso_text(index):
         return pandas.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
     if index.inferred_type in ("date", "datetime"):
         return pandas.to_datetime(index, utc=index.inferred_type == "datetime")
-    return index if isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex) else None
+    return None
+
+
+def _rises_evenly(index: Any) -> bool:
+    if index.freq is not None:
+        return index.freq.n > 0
+    steps = np.diff(index.asi8)
+    return len(steps) > 1 and steps.min() == steps.max() > 0
 
 
 def _fault(index: Any) -> str | None:
@@ -96,7 +105,7 @@ def _fault(index: Any) -> str | None:
         return f"repeats {index[index.duplicated()][0]}"
     if not index.is_monotonic_increasing:
         return "is not sorted"
-    if len(index) < 3 or index.freq is not None or not np.ptp(np.diff(index.asi8)):
+    if len(index) < 3 or _rises_evenly(index):
         return None
     return None if implied_step(index) or _is_monthly(index) else "has uneven steps"
 

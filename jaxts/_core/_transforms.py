@@ -74,8 +74,13 @@ def is_key(leaf: Any) -> bool:
 
 def in_transform(*values: Any) -> bool:
     """Whether any of `values` is traced, or the caller runs under `jit` with concrete ones."""
-    # Under `jit`, even a constant is traced.
-    return is_traced(values, jax.device_put(np.int32(0)))
+    return is_traced(values, _constant())
+
+
+@jax.jit
+def _constant() -> Any:
+    """Under `jit`, even this is traced."""
+    return np.int32(0)
 
 
 def choose(condition: Bool[Array, ""], if_true: Result, if_false: Result) -> Result:

@@ -13,10 +13,11 @@ from jaxts._core import (
     Status,
     Values,
     as_matrix,
-    as_positive,
+    as_number,
     as_vector,
     check_aligned,
     check_resolution,
+    column_range,
     data_status,
     fit_scaling,
     flag,
@@ -118,8 +119,8 @@ def as_table(x: Any, y: Any, sample_weight: Any = None, limit: Limit | None = No
     shift = np.zeros(x.shape[1], dtype)
     if isinstance(x, np.ndarray) and len(x):
         # The value nearest zero in each column's range, rounded so that the model can hold it.
-        rounded = narrow(x, "x", dtype)
-        shift = np.nan_to_num(np.clip(shift, np.fmin.reduce(rounded), np.fmax.reduce(rounded)))
+        rounded = np.asarray(narrow(x, "x", dtype))
+        shift = np.nan_to_num(np.clip(shift, *column_range(rounded)))
         x = x - shift[None]
     check_resolution(x, "x", dtype)
     check_resolution(y, "y", dtype)
@@ -188,12 +189,7 @@ def as_kernel(width: Any, kernel: Any, raw: RawTable) -> Kernel | None:
 
 def as_ridge(ridge: Any, raw: RawTable) -> Values | None:
     """The ridge that the user asked for, if any."""
-    if ridge is None:
-        return None
-    checked = as_positive(ridge, "ridge", raw.x.dtype)
-    if checked.shape != ():
-        raise ValueError("`ridge` must be one number. Use `jax.vmap` for a sweep.")
-    return checked
+    return None if ridge is None else as_number(ridge, "ridge", raw.x.dtype)
 
 
 def vetted(settings: Any) -> tuple[Any, Int[Array, ""]]:

@@ -19,9 +19,12 @@ from jaxts._core import (
     as_floats,
     check_resolution,
     check_time_index,
+    compiled,
     is_traced,
     narrow,
+    pad_back,
     pad_front,
+    padded_length,
     windows_ending_at,
 )
 
@@ -85,7 +88,9 @@ def backtest(
     horizon, context = as_count(horizon, "horizon"), as_count(context, "context")
     start = as_count(start, "start", maximum=len(values) - 1)
     origins = np.arange(start, len(values), as_count(step, "step"), dtype=np.int32)
-    batch_size = min(as_count(batch_size, "batch_size"), len(origins))
+    size = len(origins) if refit_every is None else as_count(refit_every, "refit_every")
+    groups = [origins[first : first + size] for first in range(0, len(origins), size)]
+    slots, batch_size = _slots(len(groups[0]), as_count(batch_size, "batch_size"))
     if max(len(origins) * horizon, batch_size * context) * values[0].size > MAX_VALUES:
         raise ValueError(
             f"Origins times `horizon`, and `batch_size` times `context`, may each be at most "
@@ -96,26 +101,42 @@ def backtest(
         table = values.reshape(len(values), -1)
         outcomes = table[:, as_count(target, "target", 0, table.shape[1] - 1)]
 
-    size = len(origins) if refit_every is None else as_count(refit_every, "refit_every")
-    groups = [origins[first : first + size] for first in range(0, len(origins), size)]
+    length = padded_length(len(values))
+    values, outcomes = pad_back(values, length), pad_back(outcomes, length)
     parts = []
     for group in groups:
         rows = pad_front(values[: group[0]], int(groups[-1][0]))
         model = fit(*_key_for(key, 2 * group[0]), rows)
         # Repeating the last origin gives every group one shape, and so one compilation.
-        padded = np.pad(group, (0, len(groups[0]) - len(group)), mode="edge")
-        parts.append(_forecast(forecast, model, values, padded, key, horizon, context, batch_size))
-    prediction = jax.tree.map(lambda *leaves: jnp.concatenate(leaves)[: len(origins)], *parts)
-    actual = _rows_before(jnp.asarray(outcomes), jnp.asarray(origins), horizon, lead=horizon)
+        padded = np.pad(group, (0, slots - len(group)), mode="edge")
+        prediction = _forecast(forecast, model, values, padded, key, horizon, context, batch_size)
+        actual = _rows_before(outcomes, padded, length=horizon, lead=horizon)
+        parts.append(_leading((actual, prediction), len(group)))
+    xp = jnp if is_traced(parts) else np
+    actual, prediction = jax.tree.map(lambda *leaves: xp.concatenate(leaves), *parts)
     _check(prediction, actual)
-    return Backtest(jnp.asarray(origins), actual.reshape(prediction.mean.shape), prediction)
+    actual = actual.reshape(prediction.mean.shape)
+    return Backtest(*jax.device_put((origins, actual, prediction)))
+
+
+def _slots(origins: int, most_at_once: int) -> tuple[int, int]:
+    """A standard number of origins that is a whole number of batches, and the batch size."""
+    slots = padded_length(origins, 1, per_octave=8)
+    batches = -(-slots // most_at_once)
+    batch_size = -(-slots // batches)
+    return batches * batch_size, batch_size
+
+
+def _leading(tree: Any, count: int) -> Any:
+    return jax.tree.map(lambda leaf: (leaf if is_traced(leaf) else np.asarray(leaf))[:count], tree)
 
 
 def _key_for(key: PRNGKeyArray | None, use: Any) -> tuple[PRNGKeyArray, ...]:
     return () if key is None else (jax.random.fold_in(key, use),)
 
 
-def _rows_before(values: Array, origins: Array, length: int, lead: int = 0) -> Array:
+@compiled
+def _rows_before(values: Array, origins: Array, *, length: int, lead: int = 0) -> Array:
     return windows_ending_at(values, jnp.zeros(len(values), jnp.int32), origins, length, lead - 1)
 
 
@@ -131,19 +152,16 @@ def _forecast(
     batch_size: int,
 ) -> Prediction:
     def from_origin(origin: Array) -> Prediction:
-        history = _rows_before(jnp.asarray(values), origin[None], context)[0]
+        history = _rows_before(values, origin[None], length=context)[0]
         prediction = forecast(*_key_for(key, 2 * origin + 1), model, history, horizon)
         if not isinstance(prediction, Prediction):
             raise ValueError(f"`forecast` must return a `Prediction`, not {type(prediction)}.")
         return prediction
 
-    # Whole batches only: a remainder would compile the forecaster a second time.
-    padded = jnp.pad(origins, (0, -len(origins) % batch_size), mode="edge")
-    predictions = jax.lax.map(from_origin, padded, batch_size=batch_size)
-    return jax.tree.map(lambda leaf: leaf[: len(origins)], predictions)
+    return jax.lax.map(from_origin, origins, batch_size=batch_size)
 
 
-def _check(prediction: Prediction, actual: Array) -> None:
+def _check(prediction: Prediction, actual: Values) -> None:
     if prediction.mean.size != actual.size:
         raise ValueError(
             f"`forecast` gives shape {prediction.mean.shape[1:]}, but the rows that follow have "

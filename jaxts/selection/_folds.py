@@ -3,6 +3,7 @@
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
@@ -11,10 +12,14 @@ from jaxts._core import (
     Status,
     Values,
     as_count,
-    as_probability,
+    as_number,
     compiled,
     flag,
+    in_transform,
     is_traced,
+    number_status,
+    pad_back,
+    padded_length,
     report,
     worst,
 )
@@ -43,7 +48,7 @@ def contiguous_folds(observed: Any, folds: int = 8, *, gap: Any = 0) -> Folds:
             Lag windows overlap, so use their length. It may be traced.
     """
     observed, folds, gap = _checked(observed, as_count(folds, "folds", 2), gap)
-    result = _split(observed, gap, np.zeros((), np.float32), folds=folds, use_future=True)
+    result = _folds(observed, gap, np.zeros((), np.float32), folds, use_future=True)
     return report(result, TOO_FEW_ROWS=_need(folds))
 
 
@@ -54,10 +59,8 @@ def rolling_origin(observed: Any, folds: int = 8, *, gap: Any = 0, initial: Any 
     test under drift. The other arguments are those of `contiguous_folds`.
     """
     observed, folds, gap = _checked(observed, as_count(folds, "folds"), gap)
-    initial = as_probability(initial, "initial")
-    if initial.shape != ():
-        raise ValueError(f"`initial` must be one number, but has shape {initial.shape}.")
-    result = _split(observed, gap, initial, folds=folds, use_future=False)
+    initial = as_number(initial, "initial", low=0, high=1)
+    result = _folds(observed, gap, initial, folds, use_future=False)
     return report(result, TOO_FEW_ROWS=_need(folds))
 
 
@@ -77,6 +80,16 @@ def _checked(observed: Any, folds: int, gap: Any) -> tuple[Values, int, Values]:
         raise ValueError(f"Rows times `folds` may be at most {MAX_MASK_CELLS:,}. Use fewer folds.")
     gap = gap if is_traced(gap) else np.asarray(min(as_count(gap, "gap", 0), rows), np.int32)
     return (mask if mask.ndim else np.ones(rows, bool)), folds, gap
+
+
+def _folds(observed: Values, gap: Values, initial: Values, folds: int, use_future: bool) -> Folds:
+    if in_transform(observed, gap, initial):
+        return _split(observed, gap, initial, folds=folds, use_future=use_future)
+    rows = len(observed)
+    padded = pad_back(observed, padded_length(rows, per_octave=4), False)
+    split = _split(padded, gap, initial, folds=folds, use_future=use_future)
+    train, test = (jax.device_put(np.asarray(mask)[:, :rows]) for mask in (split.train, split.test))
+    return Folds(train, test, split.status)
 
 
 @compiled
@@ -99,6 +112,7 @@ def _split(
     train = observed[None] & ((row < first - steps) | ((row > last + steps) & use_future))
     status = worst(
         flag(~(train.any(axis=1) & test.any(axis=1)), Status.TOO_FEW_ROWS),
-        flag((steps < 0) | ~((initial >= 0) & (initial <= 1)), Status.BAD_SETTING),
+        flag(steps < 0, Status.BAD_SETTING),
+        number_status(initial, 0, 1),
     )
     return Folds(train, test, status)

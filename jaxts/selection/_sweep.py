@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxts._core import (
     as_count,
-    as_positive,
+    as_number,
     concurrent_calls,
     in_threads,
     in_transform,
@@ -48,7 +48,7 @@ def sweep(
     function: Callable[..., Result],
     *grid: Any,
     memory: float | None = None,
-    batch: int | None = None,
+    batch_size: int | None = None,
     progress: bool = True,
 ) -> Result:
     """`jax.vmap(function)(*grid)`, in chunks that fit in memory, on all cores, devices and hosts.
@@ -63,16 +63,17 @@ def sweep(
             `selection.grid` and `selection.random_grid` make them.
         memory: The bytes that each device may use, beside the grid and the results. By default
             1 GB on a CPU, and half of an accelerator's memory.
-        batch: How many members to vectorise at once; 1 is `lax.map`. By default, as many as fit in
-            an accelerator's `memory` or in a CPU's cache.
+        batch_size: How many members to vectorise at once; 1 is `lax.map`. By default, as many as
+            fit in an accelerator's `memory` or in a CPU's cache.
         progress: Whether a sweep that lasts shows a bar.
     """
     grid = as_members(grid, "grid")
     count = count_members(grid, "grid")
-    budget = default_memory() if memory is None else float(as_positive(memory, "memory"))
+    budget = default_memory() if memory is None else float(as_number(memory, "memory"))
     member, leaves = trace(function, grid)
     program = member.program
-    batch = _default_batch(program, budget) if batch is None else as_count(batch, "batch")
+    batch = _default_batch(program, budget) if batch_size is None else batch_size
+    batch = as_count(batch, "batch_size")
     if in_transform(leaves, member.shared):
         return member.rebuilt(program.run(batch, member.shared, leaves))
 

@@ -124,3 +124,33 @@ def test_time_may_restart_with_each_sequence():
 def test_the_word_among_numerals_is_the_one_named():
     with pytest.raises(ValueError, match=r"row 2: '<0\.1'"):
         core.as_floats(pd.Series(["0.18", "1e-3", "<0.1"]), "y")
+
+
+@pytest.mark.parametrize("rows", [1, 255, 256, 1001])
+def test_the_range_of_each_column_skips_gaps(rows):
+    values = np.random.default_rng(0).normal(size=(rows, 3))
+    values[1::7] = np.nan
+    low, high = core.column_range(values)
+    np.testing.assert_array_equal([low, high], [np.nanmin(values, 0), np.nanmax(values, 0)])
+
+
+def test_text_is_named_by_its_row_and_column():
+    frame = pd.DataFrame({"flow": [1.0, 2, 3], "level": ["1", "Bad", "3"]})
+    with pytest.raises(ValueError, match="row 1 of column 'level': 'Bad'"):
+        core.as_floats(frame, "x")
+
+
+@pytest.mark.parametrize(
+    ("bounds", "good", "bad", "wanted"),
+    [
+        ({}, 1e-9, 0, "positive and finite"),
+        ({"low": 0, "high": 1}, 0, 1.5, "at least 0 and at most 1"),
+        ({"low": -np.inf}, -3, np.nan, "must be finite"),
+    ],
+)
+def test_a_number_and_its_traced_twin_agree(bounds, good, bad, wanted):
+    assert core.as_number(good, "rate", **bounds) == np.float32(good)
+    with pytest.raises(ValueError, match=wanted):
+        core.as_number(bad, "rate", **bounds)
+    statuses = jax.vmap(lambda rate: core.number_status(rate, **bounds))(jnp.array([good, bad]))
+    assert statuses.tolist() == [core.Status.OK, core.Status.BAD_SETTING]

@@ -61,3 +61,23 @@ def test_a_batch_keeps_its_methods():
     assert batch.cdf(np.zeros(3)).shape == (2, 3)
     with pytest.raises(ValueError, match=r"0\.95, not 95"):
         batch.interval(95)
+
+
+@pytest.mark.parametrize("kind", [NormalPrediction, JohnsonPrediction])
+def test_another_number_of_rows_compiles_nothing(kind):
+    def summaries(prediction, x):
+        levels = np.array([0.1, 0.7])
+        ends = prediction.interval(0.9)
+        return prediction.std, *ends, prediction.quantile(levels), prediction.cdf(x)
+
+    def example(rows):
+        count = 2 if kind is NormalPrediction else 4
+        *parameters, x = np.random.default_rng(0).uniform(0.2, 1, (count + 1, rows, 2))
+        return jax.device_put(kind(*parameters, np.zeros(rows, np.int32))), x[0]
+
+    summaries(*example(50))
+    later = example(53)
+    with jax.no_tracing(True):
+        padded = summaries(*later)
+    for ours, expected in zip(padded, jax.jit(summaries)(*later), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-6)

@@ -18,7 +18,7 @@ def run_sweep():
         return jnp.nansum(shared * steps) + jax.random.uniform(own["key"])
 
     keys = jax.random.split(jax.random.key(0), 7)
-    return jaxts.sweep(member, jaxts.selection.grid(limit=range(1, 30), key=keys), batch=8)
+    return jaxts.sweep(member, jaxts.selection.grid(limit=range(1, 30), key=keys), batch_size=8)
 
 
 if __name__ == "__main__":

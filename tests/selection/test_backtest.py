@@ -63,3 +63,13 @@ def test_failed_forecasts_are_counted_and_the_rest_kept():
 def test_bad_settings_are_named(options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
         selection.backtest(jnp.nanstd, last_value, SERIES, 1, **{"start": 9, **options})
+
+
+def test_a_longer_series_compiles_nothing():
+    def run(rows):
+        return selection.backtest(np.nanstd, last_value, SERIES[:rows], 3, start=10)
+
+    run(47)
+    with jax.no_tracing(True):
+        result = run(49)
+    np.testing.assert_array_equal(result.prediction.mean[:, 0], SERIES[9:48])

@@ -39,7 +39,7 @@ def test_it_equals_vmap_for_settings_keys_and_series(count, batch):
     grid = {"key": jax.random.split(KEY, count), "scale": np.linspace(1, 2, count)}
     series = np.random.default_rng(0).normal(size=(count, 5))
     found, expected = (
-        sweep(member, grid, series, batch=batch),
+        sweep(member, grid, series, batch_size=batch),
         jax.jit(jax.vmap(member))(grid, series),
     )
     np.testing.assert_allclose(found["sum"], expected["sum"], atol=1e-5)
@@ -70,7 +70,9 @@ def test_a_second_sweep_sees_what_has_changed():
 def test_it_composes_with_transforms(float64):
     values = np.arange(5.0)
     assert sweep(jnp.sin, values).dtype == np.float64
-    gradient = jax.jit(jax.grad(lambda a: sweep(lambda v: a * v**2, values, batch=2).sum()))(1.0)
+    gradient = jax.jit(jax.grad(lambda a: sweep(lambda v: a * v**2, values, batch_size=2).sum()))(
+        1.0
+    )
     assert gradient == 30
 
 
@@ -80,7 +82,7 @@ def test_the_batch_shrinks_to_fit_the_memory():
 
     scales = np.arange(1.0, 65)
     np.testing.assert_allclose(
-        sweep(member, scales, memory=1e6, batch=64), (scales + 1) ** 0.5, 1e-6
+        sweep(member, scales, memory=1e6, batch_size=64), (scales + 1) ** 0.5, 1e-6
     )
     with pytest.raises(ValueError, match=r"One member needs .* limit"):
         sweep(member, scales, memory=1e4)
