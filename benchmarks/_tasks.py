@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Float
+from scipy import signal
 
 import jaxts
 from benchmarks.harness import Report, require
@@ -34,11 +35,22 @@ def column(report: Report, file: str, name: str) -> Series:
     return require("pandas").read_csv(report.data_file(file))[name].to_numpy(float)
 
 
+def seasonal_series(rows: int, seed: int) -> Series:
+    """A noisy season over an autoregression, with a tenth of its values missing."""
+    rng = np.random.default_rng(seed)
+    season = 2 * np.sin(2 * np.pi * np.arange(rows) / 17 + rng.uniform(0, 6))
+    series = season + signal.lfilter([0.5], [1, -0.8], rng.normal(size=rows))
+    return np.where(rng.random(rows) < 0.1, np.nan, series)
+
+
+def interpolated(series: Series) -> Series:
+    seen = np.flatnonzero(~np.isnan(series))
+    return np.interp(np.arange(len(series)), seen, series[seen])
+
+
 def prepared(series: Series) -> Series:
     """4,500 rows with their own gaps interpolated, standardised by the training rows."""
-    series = np.asarray(series[:4500], float)
-    seen = np.flatnonzero(~np.isnan(series))
-    series = np.interp(np.arange(len(series)), seen, series[seen])
+    series = interpolated(np.asarray(series[:4500], float))
     return (series - series[:TRAINING_ROWS].mean()) / series[:TRAINING_ROWS].std()
 
 

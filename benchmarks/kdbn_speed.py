@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import _tasks as tasks
 from benchmarks._kalman import KalmanAR
 from benchmarks.harness import Report, Timing, measure, measure_peer, speedup
-from jaxts import datasets, kdbn
+from jaxts import kdbn
 
 WINDOWS = 1024
 PEER_WINDOWS = 16
@@ -52,10 +52,7 @@ print(json.dumps([bool(model.kernel.helps), cold, warm, forecast, peak]))
 
 def run(report: Report) -> None:
     task = tasks.mackey_glass_task()
-    train = task.sequences[0]
-    fitting = measure(lambda: kdbn.fit_published(train, 30, tasks.MACKEY_GLASS_WIDTH), 3)
-    forecasts(report, task, fitting.result)
-    other_calls(report, train, fitting)
+    forecasts(report, task, kdbn.fit_published(task.sequences[0], 30, tasks.MACKEY_GLASS_WIDTH))
     fits(report)
 
 
@@ -98,27 +95,6 @@ def forecasts(report: Report, task: tasks.Task, model: kdbn.PublishedModel) -> N
             for length in (24, 512):
                 histories = tasks.windows(series, len(train), length, 12, WINDOWS)[0]
                 rows += _compare(f"default, {name}", default, rival, histories, 12)
-
-
-def other_calls(report: Report, train: tasks.Series, fitting: Timing) -> None:
-    with report.table("Other calls", "On Mackey-Glass, with the published model above.") as rows:
-        model, long = fitting.result, np.asarray(datasets.mackey_glass(jax.random.key(1), 10_000))
-        gappy, widths = tasks.hidden(long, 0.3), np.geomspace(0.5, 4, 8)
-        stream = kdbn.start_stream(model, gappy, 30)
-        calls = {
-            "`update` of a stream": lambda: kdbn.update(stream, 1.0),
-            "`cross_validate`, 8 widths x 3 orders x 8 folds": lambda: kdbn.cross_validate(
-                train, widths, [10, 20, 30]
-            ),
-            "`forecast`, exact moments": lambda: kdbn.forecast(
-                model, gappy[:30], 30, stage_one="exact", stage_two="exact"
-            ),
-            "`forecast`, history of 10,000": lambda: kdbn.forecast(model, gappy, 30),
-            "`impute`, 10,000 values": lambda: kdbn.impute(model, gappy),
-            "`sample`, 1,000 paths": lambda: kdbn.sample(jax.random.key(0), model, gappy[:30], 30),
-        }
-        rows.append({"call": "`fit_published`", **fitting.columns()})
-        rows += [{"call": name, **measure(call, 3).columns()} for name, call in calls.items()]
 
 
 def _compare(

@@ -32,6 +32,7 @@ from jaxts._core import (
 from jaxts.baselines._training import Training, as_order, as_training_series, prepare, rows_needed
 
 _NEIGHBOURS = 8
+_WINDOWS_AT_ONCE = 32
 # The expected squared difference of two unrelated standardised values.
 _UNRELATED = 2
 # How many standard deviations past the training range a value may lie without a warning.
@@ -133,7 +134,8 @@ def _fit(
 @compiled
 def _impute(model: NearestNeighbours, values: Float[Array, " rows"]) -> NormalPrediction:
     windows = model.scaling.standardise(values).reshape(-1, model.windows.shape[1])
-    filled = jax.lax.map(lambda window: completions(model, window), windows)
+    batch = min(_WINDOWS_AT_ONCE, len(windows))
+    filled = jax.lax.map(lambda window: completions(model, window), windows, batch_size=batch)
     # The variance of Student's t for one more draw beside these few.
     variance = jnp.var(filled, axis=1) * (_NEIGHBOURS + 1) / (_NEIGHBOURS - 3)
     status = query_status(model, values)

@@ -18,6 +18,7 @@ from jaxts._core import (
     compute_if,
     interpolate,
     is_traced,
+    safe_sqrt,
     storable,
     unnamed,
 )
@@ -70,8 +71,12 @@ class DefaultModel(Model):
     ) -> tuple[Array, Array]:
         signals, belief = self._signals(past, future)
         blocks = future_blocks(future, self.max_order)
+        key, growth_key = jax.random.split(key)
+        shift = jax.random.normal(growth_key, (num_samples,), past.dtype)
+        shift *= safe_sqrt(signals.drift.growth_variance)
         errors = _linear.sample_errors(key, self.linear, belief, blocks, num_samples)
-        scores = series_cells(errors, future.shape[1])[: len(future)] / signals.std[:, None]
+        errors = series_cells(errors, future.shape[1])[: len(future)]
+        scores = (errors + shift[None]) / signals.std[:, None]
         marginals = calibrated(self.calibration, signals)
         return jax.vmap(marginals.from_normal)(scores.T), jnp.int32(Status.OK)
 

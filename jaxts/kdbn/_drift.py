@@ -22,6 +22,8 @@ _FAMILIAR_LEVELS = 2.0
 # An offset of this many standard errors is as likely to be real as not.
 _EVEN_ODDS = 3.0
 _PRIOR_PRECISION = 1e-3
+# A level that gains less than this share over a block is a random walk's, but for rounding.
+_LEAST_GROWTH = 1e-3
 
 
 class Drift(NamedTuple):
@@ -33,6 +35,8 @@ class Drift(NamedTuple):
     """The uncertainty of `likely`."""
     applied: Float[Array, " channels"]
     """The linear network's offset. Short of a likely one, it keeps the level familiar."""
+    growth_variance: Float[Array, ""]
+    """What an uncertain rate of growth adds to the series' variance over a closing outage."""
 
 
 def filter_with_drift(
@@ -60,7 +64,14 @@ def filter_with_drift(
     best = guess + step
     chance = jax.nn.sigmoid((best**2 / variance - _EVEN_ODDS**2) / 2)
     step *= chance
-    drift = Drift(level, chance * best, chance * (variance + (1 - chance) * best**2), guess + step)
+    drift = Drift(
+        level=level,
+        likely=chance * best,
+        variance=chance * (variance + (1 - chance) * best**2),
+        applied=guess + step,
+        # Under growth an offset acts as a change of rate, which compounds until the next value.
+        growth_variance=(_grows(network, channels) * variance * (1 + mean_slope[-1]) ** 2)[-1],
+    )
     errors = jnp.where(seen, jnp.add(errors, error_slope @ step), jnp.nan)
     return Gaussian(mean + mean_slope @ step, root), errors, drift
 
@@ -83,14 +94,25 @@ def _least_squares(
 def unfamiliar_part(
     network: LinearNetwork, level: Float[Array, " channels"]
 ) -> Float[Array, " channels"]:
-    """How far each channel's level lies beyond those that were common in training."""
+    """How far each channel's level lies beyond those that were common in training.
+
+    No level is unfamiliar to a channel that grows by compounding, as nothing pulls it back.
+    """
     channels, size = len(level), len(network.start.mean)
     weights = recency(size // channels, LEVEL_DECAY, level.dtype)
     weights /= jnp.sum(weights)
     centre = weights @ network.start.mean.reshape(-1, channels)
     root = jnp.tensordot(weights, network.start.root.reshape(-1, channels, size), 1)
     reach = _FAMILIAR_LEVELS * jnp.linalg.norm(root, axis=1)
-    return level - jnp.clip(level, centre - reach, centre + reach)
+    return (1 - _grows(network, channels)) * (
+        level - jnp.clip(level, centre - reach, centre + reach)
+    )
+
+
+def _grows(network: LinearNetwork, channels: int) -> Float[Array, " channels"]:
+    """1 for a channel whose own level feeds its growth, and 0 for any other."""
+    gain = jnp.diag(network.transition[-channels:].reshape(channels, -1, channels).sum(axis=1))
+    return jnp.clip((gain - 1) / _LEAST_GROWTH - 1, 0, 1)
 
 
 def recency(length: int, decay: float, dtype: jnp.dtype) -> Float[Array, " length"]:

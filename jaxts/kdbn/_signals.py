@@ -18,6 +18,8 @@ from jaxts.kdbn._seasons import Replay, anchor, replay
 MEAN_ABSOLUTE_NORMAL = (2 / jnp.pi) ** 0.5
 _FAST_DECAY = 0.8
 _SLOW_DECAY = 0.97
+# In pairs of errors of the usual size.
+_UNCORRELATED_PRIOR = 4.0
 
 
 @storable("kdbn.KernelExpert")
@@ -61,6 +63,8 @@ class Signals(NamedTuple):
     drift: Drift
     fast_errors: Tally
     slow_errors: Tally
+    echo: Float[Array, ""]
+    """The correlation of successive recent errors, which is 0 while the network is right."""
     replay: Replay
     kernel: KernelForecast
 
@@ -81,7 +85,8 @@ def read_signals(
     usual = _linear.predict(network, certain, jnp.zeros(ahead.shape, past.dtype), False)[1]
     mean, variance, usual = (series_cells(a, channels)[:horizon] for a in (mean, variance, usual))
     errors, recent = series_cells(errors, channels), series_cells(belief.mean, channels)
-    mean, std, zero = mean + drift.applied[-1], jnp.sqrt(variance), jnp.zeros((), past.dtype)
+    mean, std = mean + drift.applied[-1], jnp.sqrt(variance + drift.growth_variance)
+    zero = jnp.zeros((), past.dtype)
 
     slow_errors, usual_std = _tally(errors, _SLOW_DECAY), jnp.sqrt(usual)
     expected_size = usual_std * jnp.maximum(slow_errors.shrunk(1.0, 1.0), 1)
@@ -95,6 +100,7 @@ def read_signals(
         drift=drift,
         fast_errors=_tally(errors, _FAST_DECAY),
         slow_errors=slow_errors,
+        echo=_echo(errors),
         replay=replay(network, periods, past - drift.applied[None], expected_size),
         kernel=KernelForecast(mean, std, Tally(zero, zero), trust=zero),
     )
@@ -137,6 +143,15 @@ def _tally(errors: Float[Array, " rows"], decay: float) -> Tally:
     weights = jnp.where(seen, recency(len(errors), decay, errors.dtype), 0)
     size = jnp.sum(weights * jnp.abs(jnp.where(seen, errors, 0)))
     return Tally(size / MEAN_ABSOLUTE_NORMAL, jnp.sum(weights))
+
+
+def _echo(errors: Float[Array, " rows"]) -> Float[Array, ""]:
+    # Squashing the errors keeps one spike from deciding.
+    both = ~jnp.isnan(errors[1:] + errors[:-1])
+    errors = jnp.arcsinh(jnp.where(jnp.isnan(errors), 0, errors))
+    weights = jnp.where(both, recency(len(both), _SLOW_DECAY, errors.dtype), 0)
+    squares = weights @ (errors[1:] ** 2 + errors[:-1] ** 2) / 2
+    return weights @ (errors[1:] * errors[:-1]) / (squares + _UNCORRELATED_PRIOR)
 
 
 def in_widths(table: Array, width: Float[Array, ""]) -> Array:

@@ -76,7 +76,14 @@ def test_no_window_spans_two_sequences():
         baselines.fit_nearest(series, order=12, sequence_id=np.arange(150) // 10)
 
 
-@pytest.mark.parametrize("method", ["svi", "nuts"])
+def test_a_sentinel_in_training_counts_as_a_gap():
+    series = example_series(150)
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        model = baselines.fit_nearest(np.nan_to_num(series, nan=-9999), order=12)
+    np.testing.assert_array_equal(model.windows, baselines.fit_nearest(series, order=12).windows)
+
+
+@pytest.mark.parametrize("method", ["svi", pytest.param("nuts", marks=pytest.mark.exhaustive)])
 def test_an_unconverged_sampler_gives_no_interval(method):
     with pytest.raises(jaxts.StatusError) as caught:
         baselines.fit_mlp(KEY, example_series(60), order=2, num_units=2, method=method, steps=4)

@@ -26,6 +26,7 @@ def mlp_row(method, series, options, **tolerances):
         settings={"prior_scale": Setting(1.0)},
         smooth_in=["history"],
         strict_promotion=False,
+        variant=True,
         oversized=lambda: baselines.fit_mlp(None, DATA["train"]["series"], num_units=10**6),
         **tolerances,
     )
@@ -38,6 +39,8 @@ ROWS = [
         predict=lambda key, model, window: baselines.impute_nearest(model, window),
         train=DATA["train"],
         query={"window": DATA["query"]["history"]},
+        variant=True,
+        waived={"test_pure_noise_gives_its_mean_and_level": "Observed values come back exactly."},
     ),
     Row(
         "baselines.fit_esn",

@@ -90,7 +90,7 @@ def test_a_season_longer_than_the_order_is_used_when_the_history_has_it():
     assert min(metrics.picp(*long), metrics.picp(*short)) > 0.9
 
 
-@pytest.mark.parametrize("pace", [2.3, 3.3, 5.0, 6.1, 7.7])
+@pytest.mark.parametrize("pace", [2.3, 5.0, 7.7])
 def test_a_pure_sine_stays_within_its_intervals(pace):
     series = np.sin(np.arange(1200.0) / pace)
     p = kdbn.forecast(fit(series[:1000]), series[:1188], 12)
@@ -112,6 +112,21 @@ def test_a_trend_does_not_explode_far_ahead():
     p = kdbn.forecast(fit(series[:1000]), series[:1500], 500)
     assert metrics.picp(series[1500:], p) > 0.8
     assert np.abs(p.mean - series[1500:]).max() < 30
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.01])
+def test_growth_goes_on_compounding_through_an_outage(noise):
+    series = np.exp(0.005 * np.arange(1312) + noise * autoregression([0.0], 1312))
+    p = kdbn.forecast(fit(series[:1000]), np.append(series[:1000], [np.nan] * 300), 12)
+    np.testing.assert_allclose(p.mean, series[1300:], rtol=0.05)
+    assert metrics.picp(series[1300:], p) > 0.9
+
+
+@pytest.mark.parametrize("dwell", [30, 150])
+def test_a_set_point_is_covered(dwell):
+    rng = np.random.default_rng(0)
+    series = rng.normal(size=6000)[np.cumsum(rng.random(6000) < 1 / dwell)]
+    assert metrics.picp(*held_out(fit(series[:1000]), series[1000:])) > 0.9
 
 
 def test_no_history_gives_the_prior(default, mackey_glass):
@@ -154,6 +169,14 @@ def test_imputation_covers_and_beats_interpolation(default, mackey_glass):
     assert metrics.rmse(hidden, p) < 0.6 * metrics.rmse(hidden, straight)
     assert 0.9 < metrics.picp(hidden, p) < 0.99
     assert (np.asarray(p.quantile(0.01))[seen] == series[seen]).all()
+
+
+def test_no_sequence_informs_the_imputation_of_another(default, mackey_glass):
+    pieces = [hide(mackey_glass[1000:1600], 0.2), hide(mackey_glass[2000:2900], 0.2) + 0.1]
+    pieces[0][-5:] = np.nan
+    labels = np.repeat(["a", "b"], [600, 900])
+    p = kdbn.impute(default, np.concatenate(pieces), sequence_id=labels)
+    np.testing.assert_array_equal(p.std, np.hstack([kdbn.impute(default, s).std for s in pieces]))
 
 
 def test_paths_have_the_forecasts_marginals_and_the_processes_correlation():

@@ -73,16 +73,17 @@ def test_mismatched_inputs_are_refused(model):
             kdbn.forecast(model, pd.Series(np.ones(5)), 4, **options)
 
 
-def test_a_frame_of_inputs_is_matched_by_name():
-    sensors = pd.DataFrame({"feed": FEED[:204], "other": FEED[1000:1204]})
-    past, plan = sensors[:200], sensors[200:]
-    model = kdbn.fit_published(OUTPUT[:200], 3, 2.5, inputs=past)
-
-    def forecast(order):
-        return kdbn.forecast(model, OUTPUT[:200], 4, inputs=past[order], future_inputs=plan[order])
-
-    np.testing.assert_array_equal(
-        forecast(["other", "feed"]).mean, forecast(["feed", "other"]).mean
-    )
-    with pytest.raises(ValueError, match=r"absent: \['other'\]"):
-        forecast(["feed"])
+def test_an_input_keeps_its_last_level_through_an_outage():
+    walk = autoregression([1.0], 1000, seed=2)
+    # The series follows the input's changes, so it cannot stand in for its level.
+    model = kdbn.fit(np.diff(walk, prepend=walk[0]) + NOISE * FEED[:1000], 4, inputs=walk)
+    last = walk.mean() + 1.5 * walk.std()
+    inputs = np.append(np.full(100, last), np.full(1400, np.nan))
+    history, plan = np.zeros(1500), np.full(4, last)
+    stream = kdbn.start_stream(model, history, 4, inputs=inputs, future_inputs=plan)
+    # An input that has not moved causes no change. From its training mean it would have jumped.
+    for p in (
+        kdbn.forecast(model, history, 4, inputs=inputs, future_inputs=plan),
+        stream.prediction,
+    ):
+        assert abs(p.mean[0]) < 0.5

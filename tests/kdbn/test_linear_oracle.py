@@ -87,6 +87,16 @@ def test_kernel_imputation_equals_the_kalman_smoother(kernel_model):
     np.testing.assert_allclose(p.std**2, variance, atol=1e-4)
 
 
+def test_sequences_are_imputed_apart_under_jit(kernel_model):
+    pieces = [np.array([1.0, np.nan, 0.5, -1.0, 0.2, np.nan]), np.array([2.0, np.nan, 0.3])]
+    labels = np.repeat([7, 3], [6, 3])
+    p = jax.jit(lambda s: kdbn.impute(kernel_model, s, sequence_id=labels))(np.hstack(pieces))
+    expected = np.hstack(
+        [dense_posterior(autoregression_covariance(AR, len(s)), s) for s in pieces]
+    )
+    np.testing.assert_allclose([p.mean, p.std**2], expected, atol=1e-4)
+
+
 def test_kernel_paths_have_the_joint_covariance(kernel_model):
     history = np.array([0.5, np.nan, -1.0])
     covariance = autoregression_covariance(AR, 8)

@@ -101,6 +101,14 @@ def test_training_gaps_cost_little(published, mackey_glass):
     assert scores[0] < 1.25 * scores[1]
 
 
+def test_a_sentinel_in_training_counts_as_a_gap(mackey_glass):
+    gappy = hide(mackey_glass[:600], 0.02)
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        model = kdbn.fit_published(np.nan_to_num(gappy, nan=-9999), 12, 0.8)
+    expected = kdbn.fit_published(gappy, 12, 0.8)
+    np.testing.assert_array_equal(model.network.shared.weights, expected.network.shared.weights)
+
+
 def test_no_window_spans_two_sequences(published, mackey_glass):
     pieces = mackey_glass[:900].reshape(30, 30)[np.random.default_rng(0).permutation(30)]
     labels = np.repeat([f"batch {i}" for i in range(30)], 30)
@@ -144,16 +152,18 @@ def test_varying_noise_follows_the_level():
         np.testing.assert_allclose(p.std, spread, rtol=0.1)
 
 
-def test_cross_validation_finds_the_order_that_a_map_needs():
+@pytest.mark.parametrize(
+    "split", ["contiguous", pytest.param("rolling", marks=pytest.mark.exhaustive)]
+)
+def test_cross_validation_finds_the_order_that_a_map_needs(split):
     rng, series = np.random.default_rng(0), [0.1, 0.1]
     for _ in range(250):
         series.append(1.5 * np.cos(1.5 * series[-2]) + 0.1 * rng.normal())
-    for split in ("contiguous", "rolling"):
-        search = kdbn.cross_validate(series, [0.01, 1.0], [1, 2, 6], folds=3, split=split)
-        assert search.scores.shape == (2, 3)
-        assert (search.best["order"], search.best["width"]) == (2, 1.0)
-        # The true model scores 4.68 standard deviations. Rolling folds have less to learn from.
-        assert 0.42 < search.scores[1, 1] < (0.55 if split == "contiguous" else 0.7)
+    search = kdbn.cross_validate(series, [0.01, 1.0], [1, 2, 6], folds=3, split=split)
+    assert search.scores.shape == (2, 3)
+    assert (search.best["order"], search.best["width"]) == (2, 1.0)
+    # The true model scores 4.68 standard deviations. Rolling folds have less to learn from.
+    assert 0.42 < search.scores[1, 1] < (0.55 if split == "contiguous" else 0.7)
 
 
 @pytest.mark.parametrize(
@@ -171,6 +181,7 @@ def test_cross_validation_finds_the_order_that_a_map_needs():
         (lambda m: kdbn.forecast(m, [1.0], 3, inputs=[1.0]), "fitted with 0 inputs"),
         (lambda m: kdbn.forecast([1.0], m, 3), "`model` must come from"),
         (lambda m: kdbn.impute(m, []), "empty"),
+        (lambda m: jax.jit(lambda s: kdbn.impute(m, [1.0], sequence_id=s))(np.ones(1)), "static"),
         (lambda m: kdbn.sample(jax.random.key(0), m, [1.0], 9, 10**9), "`num_samples`"),
         (lambda m: kdbn.cross_validate(np.ones(99), [1.0], []), "`orders`"),
     ],

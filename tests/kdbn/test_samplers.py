@@ -38,9 +38,10 @@ def test_collapsed_weights_give_no_interval(published, mackey_glass):
         baselines.likelihood_weighting(KEY, published, history, 12)
     p = jax.jit(lambda h: baselines.likelihood_weighting(KEY, published, h, 12))(history)
     assert p.status == Status.SAMPLER_FAILED
-    assert np.isnan(p.interval(0.95)).all()
+    assert np.isnan([*p.interval(0.95), p.cdf(1.0)]).all()
 
 
+@pytest.mark.exhaustive
 def test_short_chains_give_no_interval(published):
     with pytest.raises(jaxts.StatusError, match="did not converge"):
         baselines.nuts(KEY, published, [1.0], 2, 16)

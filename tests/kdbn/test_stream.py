@@ -26,10 +26,11 @@ def test_without_recalibration_it_is_forecast(default, mackey_glass):
 
 def test_chunks_and_single_updates_equal_one_pass(stream, mackey_glass):
     series = hide(mackey_glass[1000:1120], 0.2)
-    whole, _ = kdbn.run(stream, series)
+    whole, predictions = kdbn.run(stream, series)
     stream, _ = kdbn.run(stream, series[:100])
     for value in series[100:]:
-        stream, _ = kdbn.update(stream, value)
+        stream, prediction = kdbn.update(stream, value)
+    np.testing.assert_allclose(prediction.mean, predictions.mean[-1], atol=2e-4)
     np.testing.assert_allclose(stream.widths.offset, whole.widths.offset, atol=1e-6)
     np.testing.assert_allclose(stream.prediction.mean, whole.prediction.mean, atol=2e-4)
 
