@@ -68,7 +68,7 @@ class Kernel(eqx.Module):
         x, z = narrow(x, "x", dtype), narrow(z, "z", dtype)
         if in_transform(kernel, x, z):
             return _gram(kernel, x, z)
-        padded = (pad_back(rows, padded_length(len(rows), 8, per_octave=8), 0) for rows in (x, z))
+        padded = (pad_back(rows, padded_length(len(rows), per_octave=8), 0) for rows in (x, z))
         return jax.device_put(np.asarray(_gram(kernel, *padded))[: len(x), : len(z)])
 
     def __add__(self, other: "Kernel") -> "Sum":

@@ -58,6 +58,8 @@ from jaxts._core._status import (
 from jaxts._core._storable import STORABLE_CLASSES, storable
 from jaxts._core._threads import concurrent_calls, in_threads
 from jaxts._core._time_index import (
+    TIME_INDEX,
+    as_time_index,
     check_aligned,
     check_time_index,
     implied_step,
@@ -86,6 +88,7 @@ from jaxts._core._windows import (
 
 __all__ = [
     "STORABLE_CLASSES",
+    "TIME_INDEX",
     "Gaussian",
     "JohnsonPrediction",
     "LocationScalePrediction",
@@ -107,6 +110,7 @@ __all__ = [
     "as_probability",
     "as_sequence_id",
     "as_series",
+    "as_time_index",
     "as_vector",
     "chain_step",
     "check_aligned",

@@ -1,6 +1,5 @@
 """The names of a frame's columns, which a model keeps so that it never reads one as another."""
 
-import dataclasses
 import numbers
 from typing import Any, TypeVar
 
@@ -64,8 +63,12 @@ def as_named_row(data: Any, name: str, names: Names) -> Values:
 
 def with_names(model: Model, names: Names) -> Model:
     """`model` with these in its static field `names`."""
-    module: Any = model
-    return model if module.names == names else dataclasses.replace(module, names=names)
+    if getattr(model, "names") == names:  # noqa: B009
+        return model
+    # `dataclasses.replace` would take longer than a one-row update does.
+    named = object.__new__(type(model))
+    vars(named).update(vars(model), names=names)
+    return named
 
 
 def unnamed(model: Model) -> Model:

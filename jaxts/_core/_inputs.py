@@ -31,6 +31,8 @@ def as_floats(data: Any, name: str) -> Values:
     """`data` as floats of at least 32 bits, NaN where missing. Concrete float64 is not narrowed."""
     if type(data) is np.ndarray and data.dtype in (np.float32, np.float64):
         return data
+    if type(data) is float:
+        return np.array(data)
     if isinstance(data, jax.core.Tracer) or (isinstance(data, list | tuple) and is_traced(data)):
         values = jnp.asarray(data)
     else:

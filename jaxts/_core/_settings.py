@@ -38,7 +38,7 @@ def as_number(
             f"`{name}` must be one number, but has shape {number.shape}. "
             "Use `jax.vmap` for several."
         )
-    if isinstance(number, np.ndarray) and not _within(number, low, high):
+    if isinstance(number, np.ndarray) and not _all_within(number, low, high):
         lower = "positive" if low is None else "" if low == -np.inf else f"at least {low:g}"
         upper = "finite" if high == np.inf else f"at most {high:g}"
         wanted = " and ".join(filter(None, [lower, upper]))
@@ -51,7 +51,12 @@ def number_status(number: Values, low: float | None = None, high: float = np.inf
     return flag(~_within(number, low, high), Status.BAD_SETTING)
 
 
-def _within(number: Values, low: float | None, high: float) -> Any:
+def _all_within(values: np.ndarray, low: float | None, high: float) -> bool:
+    # A scalar is compared several times as fast as an array of one.
+    return _within(values, low, high).all() if values.ndim else _within(values[()], low, high)
+
+
+def _within(number: Values | float, low: float | None, high: float) -> Any:
     above = number > 0 if low is None else number >= low
     return above & (number <= high) & (abs(number) < np.inf)
 
@@ -59,7 +64,7 @@ def _within(number: Values, low: float | None, high: float) -> Any:
 def as_positive(value: Any, name: str, dtype: Any = None) -> Values:
     """A positive real setting as an array. Traced values are judged by `setting_status`."""
     values = as_floats(value, name)
-    if isinstance(values, np.ndarray) and not np.all(np.isfinite(values) & (values > 0)):
+    if isinstance(values, np.ndarray) and not _all_within(values, None, np.inf):
         raise ValueError(f"`{name}` must be positive and finite, but is {value}.")
     return narrow(values, name, dtype)
 
@@ -67,7 +72,7 @@ def as_positive(value: Any, name: str, dtype: Any = None) -> Values:
 def as_probability(value: Any, name: str, dtype: Any = None) -> Values:
     """A level from 0 to 1 as an array."""
     values = as_floats(value, name)
-    if isinstance(values, np.ndarray) and not np.all((values >= 0) & (values <= 1)):
+    if isinstance(values, np.ndarray) and not _all_within(values, 0, 1):
         raise ValueError(f"`{name}` must lie between 0 and 1 (0.95, not 95), but is {value}.")
     return narrow(values, name, dtype)
 

@@ -6,7 +6,12 @@ from typing import Any
 
 import numpy as np
 
-_ISO_DATE = r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)"
+TIME_INDEX = "time_index"
+"""The name that marks a Polars column of plain numbers as times."""
+
+_ISO_DATE = r"\d{4}-(?:0[1-9]|1[0-2])(?:$|-\d\d(?:$|[T ]\d\d:))"
+# Numeric times are often rounded, as decimal years are.
+_STEP_TOLERANCE = 0.05
 
 
 def time_column(data: Any, name: str) -> str | None:
@@ -15,7 +20,7 @@ def time_column(data: Any, name: str) -> str | None:
     polars = sys.modules.get("polars")
     if polars is None or not isinstance(data, polars.DataFrame):
         return None
-    columns = [column for column, kind in data.schema.items() if kind.is_temporal()]
+    columns = [c for c, kind in data.schema.items() if kind.is_temporal() or c == TIME_INDEX]
     if len(columns) > 1:
         raise ValueError(f"`{name}` has several columns of times, {columns}. Keep only one.")
     return columns[0] if columns else None
@@ -62,7 +67,25 @@ def implied_step(index: Any) -> Any:
     """The calendar rule, such as business days, that all stamps of a pandas index follow."""
     # pandas is changing this from text to an offset. Either will do.
     with warnings.catch_warnings(action="ignore"):
-        return index.inferred_freq
+        return getattr(index, "inferred_freq", None)
+
+
+def as_time_index(index: Any) -> Any:
+    """A pandas index as dates or durations, or None if it holds neither."""
+    import pandas as pd
+
+    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return index
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp()
+    if index.dtype.kind != "O":
+        return None
+    known = index.dropna()
+    if is_iso_text(known):
+        return pd.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
+    if known.inferred_type in ("date", "datetime"):
+        return pd.to_datetime(index, utc=known.inferred_type == "datetime")
+    return None
 
 
 def _time_index(data: Any, name: str) -> Any:
@@ -79,19 +102,13 @@ def _time_index(data: Any, name: str) -> Any:
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(data, pandas.Series | pandas.DataFrame):
         return None
-    index = data.index
-    if isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex):
-        return index
-    if isinstance(index, pandas.PeriodIndex):
-        return index.to_timestamp()
-    if is_iso_text(index):
-        return pandas.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
-    if index.inferred_type in ("date", "datetime"):
-        return pandas.to_datetime(index, utc=index.inferred_type == "datetime")
-    return None
+    return as_time_index(data.index)
 
 
 def _rises_evenly(index: Any) -> bool:
+    if index.dtype.kind in "iuf":
+        steps = np.diff(np.asarray(index, float))
+        return len(steps) > 0 and np.ptp(steps) < _STEP_TOLERANCE * steps.min()
     if index.freq is not None:
         return index.freq.n > 0
     steps = np.diff(index.asi8)

@@ -85,7 +85,7 @@ def _constant() -> Any:
 
 def choose(condition: Bool[Array, ""], if_true: Result, if_false: Result) -> Result:
     """`jnp.where` over two pytrees."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)
 
 
 def compute_if(needed: Bool[Array, ""], compute: Callable[[], Result], otherwise: Result) -> Result:

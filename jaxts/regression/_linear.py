@@ -105,13 +105,12 @@ def _fit(raw: RawTable, given_ridge: Values | None, prior_scale: Values) -> Line
     mean = table.weight @ data
     data = (data - mean[None]) * safe_sqrt(table.weight)[:, None]
 
+    triangle = jnp.linalg.qr(jax.lax.stop_gradient(data), mode="r")
     # The weights sum to 1, so `penalty` is the ridge per row.
-    penalty = (
-        _likeliest_penalty(jax.lax.stop_gradient(data), count) if ridge is None else ridge / count
-    )
+    penalty = _likeliest_penalty(triangle, count) if ridge is None else ridge / count
     # The target's own tiny row keeps the factor invertible, as its gradient needs.
     prior = jnp.diag(jnp.append(jnp.full_like(spread, jnp.sqrt(penalty)), 1e-6))
-    factor = jnp.linalg.qr(jnp.concatenate([data, prior]), mode="r")
+    factor = _penalised_factor(data, triangle, prior)
     inverse = solve_triangular(factor[:-1, :-1], jnp.eye(len(spread), dtype=data.dtype))
     slopes = solve_triangular(factor[:-1, :-1], factor[:-1, -1])
 
@@ -139,13 +138,29 @@ def _fit(raw: RawTable, given_ridge: Values | None, prior_scale: Values) -> Line
     return judged(model, settings)
 
 
-def _likeliest_penalty(data: Float[Array, "rows inputs+1"], count: Array) -> Float[Array, ""]:
+@jax.custom_jvp
+def _penalised_factor(data: Array, triangle: Array, prior: Array) -> Array:
+    """The R of `data` stacked on `prior`, from the R of `data` alone."""
+    return _stacked_factor(triangle, prior)
+
+
+@_penalised_factor.defjvp
+def _through_the_data(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    # The data's own R has no derivative where columns repeat.
+    with jax.default_matmul_precision("highest"):
+        return jax.jvp(_stacked_factor, primals[::2], tangents[::2])
+
+
+def _stacked_factor(upper: Array, lower: Array) -> Array:
+    return jnp.linalg.qr(jnp.concatenate([upper, lower]), mode="r")
+
+
+def _likeliest_penalty(triangle: Float[Array, "rank inputs+1"], count: Array) -> Float[Array, ""]:
     """The entry of `_RIDGES` with the highest evidence, all from one decomposition."""
-    triangle = jnp.linalg.qr(data, mode="r")
     left, singular, _ = jnp.linalg.svd(triangle[:, :-1], full_matrices=False)
     overlap = triangle[:, -1] @ left
     unexplained = jnp.sum((triangle[:, -1] - left @ overlap) ** 2)
-    penalties = jnp.asarray(_RIDGES, data.dtype)
+    penalties = jnp.asarray(_RIDGES, triangle.dtype)
     signal = singular[None] ** 2 / penalties[:, None]
     error = unexplained + jnp.sum(overlap[None] ** 2 / (1 + signal), axis=1)
     deviance = (count - 1) * jnp.log(error + 1e-12) + jnp.sum(jnp.log1p(signal), axis=1)

@@ -1,10 +1,17 @@
-"""Checking a batch: a pytree whose arrays all have one entry for each member."""
+"""Checking a user's pytrees: shared data, and batches that have one entry for each member."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from jaxts._core import as_floats
+
+
+def as_data(data: Any) -> Any:
+    """`data` with arrays in place of frames and their columns, which `jit` cannot take."""
+    return jax.tree.map(lambda a: as_floats(a, "data") if hasattr(a, "to_numpy") else a, data)
 
 
 def as_members(batch: Any, name: str) -> Any:

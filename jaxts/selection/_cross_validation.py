@@ -21,6 +21,7 @@ from jaxts._core import (
     void_if_failed,
     worst,
 )
+from jaxts.selection._batches import as_data
 from jaxts.selection._folds import Folds
 
 MAX_FITS = 2**20
@@ -63,7 +64,7 @@ def cross_validate(
         loss: `loss(data, train, test, **setting)` fits on the rows under the mask `train` and
             returns its mean loss on those under `test`. NaN or inf marks a failure, which ranks
             last. It is traced, so a setting such as an order must mask a fixed shape.
-        data: Any pytree, handed to `loss`. New data of the same shape does not recompile.
+        data: Any pytree, handed to `loss` with frames as arrays. Only a new shape compiles.
         grid: The values of each setting, along its first axis.
         folds: From `contiguous_folds` or `rolling_origin`.
         batch_size: How many fits are vmapped together. By default 1 on a CPU, where a loop is
@@ -79,7 +80,7 @@ def cross_validate(
         raise ValueError(f"`grid` needs {fits:,} fits, but the limit is {MAX_FITS:,}. Thin it.")
     if batch_size is None:
         batch_size = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
-    result = _cross_validate(loss, data, axes, folds, as_count(batch_size, "batch_size"))
+    result = _cross_validate(loss, as_data(data), axes, folds, as_count(batch_size, "batch_size"))
     return report(result, SOLVE_FAILED="No setting had a finite loss on every fold.")
 
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxts._core import as_count, is_traced
+from jaxts._core import Values, as_count, compiled, is_traced, padded_length
 from jaxts.selection._batches import as_members, count_members
 
 _MAX_MEMBERS = 100_000_000
@@ -49,18 +49,23 @@ def grid(**axes: Any) -> dict[str, Any]:
 def random_grid(key: PRNGKeyArray, count: int, /, **axes: Any) -> dict[str, Any]:
     """`count` independent draws from each named axis: a `Uniform`, a `LogUniform` or choices."""
     count = as_count(count, "count", maximum=_MAX_MEMBERS)
-    keys = jax.random.split(key, len(axes))
-    return {name: _draw(key, count, axes[name], name) for key, name in zip(keys, axes, strict=True)}
+    shares = _shares(key, axes=len(axes), count=padded_length(count))
+    shares = (shares if is_traced(shares) else np.asarray(shares))[:, :count]
+    return {name: _draw(share, axes[name], name) for share, name in zip(shares, axes, strict=True)}
 
 
-def _draw(key: PRNGKeyArray, count: int, axis: Any, name: str) -> Any:
+@compiled
+def _shares(key: PRNGKeyArray, *, axes: int, count: int) -> jax.Array:
+    return jax.random.uniform(key, (axes, count))
+
+
+def _draw(share: Values, axis: Any, name: str) -> Any:
     if not isinstance(axis, Uniform | LogUniform):
         choices = as_members(_listed(axis), name)
-        return _take(choices, jax.random.randint(key, (count,), 0, count_members(choices, name)))
+        return _take(choices, (share * count_members(choices, name)).astype(int))
     least = 0 if isinstance(axis, LogUniform) else -np.inf
     if not least < axis.low <= axis.high < np.inf:
         raise ValueError(f"`{name}` needs {least} < low <= high < inf, but is {axis}.")
-    share = jax.random.uniform(key, (count,))
     if isinstance(axis, LogUniform):
         return axis.low * (axis.high / axis.low) ** share
     return axis.low + (axis.high - axis.low) * share

@@ -19,6 +19,7 @@ from jaxts._core import (
     void_if_failed,
     worst,
 )
+from jaxts.selection._batches import as_data
 
 if TYPE_CHECKING:
     import optax
@@ -51,7 +52,7 @@ def tune(
 
     Args:
         loss: A differentiable scalar. Where it is not finite, the descent backs off.
-        data: Any pytree, handed to `loss`.
+        data: Any pytree, handed to `loss` with frames as arrays.
         start: Each setting's first value: a positive number, an array of them, or a kernel.
         steps: How many times `loss` is evaluated.
         optimizer: An Optax optimiser that needs only gradients. By default Adam at a rate of 0.1,
@@ -63,7 +64,7 @@ def tune(
         name: value if isinstance(value, eqx.Module) else as_positive(value, name)
         for name, value in start.items()
     }
-    result = _tune(loss, data, settings, as_count(steps, "steps"), optimizer)
+    result = _tune(loss, as_data(data), settings, as_count(steps, "steps"), optimizer)
     return report(result, SOLVE_FAILED="The loss is not finite at `start`.")
 
 

@@ -31,10 +31,9 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
     """
     payload = bytearray()
     description = json.dumps(describe(model, payload)).encode()
-    body = description + payload
-    digest = _digest(FORMAT_VERSION, body)
+    digest = _digest(FORMAT_VERSION, description, payload)
     preamble = _PREAMBLE.pack(_SIGNATURE, FORMAT_VERSION, len(description), len(payload), digest)
-    _write_atomically(Path(path), preamble + body)
+    _write_atomically(Path(path), preamble, description, payload)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -53,21 +52,22 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ModelFileError(f"{path} is corrupt: {error}.") from error
 
 
-def _digest(version: int, body: bytes) -> bytes:
+def _digest(version: int, *parts: bytes | bytearray) -> bytes:
     """The SHA-256 of the description and the arrays, after the version from version 3 on."""
     digest = hashlib.sha256(struct.pack("<I", version) if version >= 3 else b"")
-    digest.update(body)
+    for part in parts:
+        digest.update(part)
     return digest.digest()
 
 
-def _write_atomically(path: Path, content: bytes) -> None:
+def _write_atomically(path: Path, *parts: bytes | bytearray) -> None:
     # Resolving writes through a symbolic link instead of replacing it.
     target = path.resolve()
     # `tempfile` would make the file private; plain `open` follows the umask.
     draft = target.parent / f".jaxts-{secrets.token_hex(8)}.tmp"
     try:
         with draft.open("xb") as file:
-            file.write(content)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         if target.is_file():

@@ -57,7 +57,7 @@ def describe(node: Any, payload: bytearray, where: str = "model") -> Any:
         return {"kind": "key", "generator": str(jax.random.key_impl(node)), "data": data}
     if isinstance(node, jax.Array | np.ndarray | np.generic) and node.dtype.name in _NUMBER_TYPES:
         start = len(payload)
-        payload += np.asarray(node).astype(node.dtype.newbyteorder("<")).tobytes()
+        payload += np.asarray(node).astype(node.dtype.newbyteorder("<"), copy=False).tobytes()
         return {"kind": "array", "dtype": node.dtype.name, "shape": node.shape, "start": start}
     if type(node) is tuple:
         items = [describe(item, payload, f"{where}[{i}]") for i, item in enumerate(node)]
@@ -104,7 +104,7 @@ def _array(type_name: str, shape: list[Any], start: int, payload: Payload) -> ja
             f"holds a {dtype} model, which JAX would narrow to {narrowed}. "
             "Load and use it inside `with jax.enable_x64(True):`"
         )
-    return jax.device_put(values.astype(narrowed))
+    return jax.device_put(values.astype(narrowed, copy=False))
 
 
 def _module(name: str, fields: dict[str, Any], payload: Payload) -> Any:

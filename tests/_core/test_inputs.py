@@ -154,3 +154,16 @@ def test_a_number_and_its_traced_twin_agree(bounds, good, bad, wanted):
         core.as_number(bad, "rate", **bounds)
     statuses = jax.vmap(lambda rate: core.number_status(rate, **bounds))(jnp.array([good, bad]))
     assert statuses.tolist() == [core.Status.OK, core.Status.BAD_SETTING]
+
+
+def test_numeric_times_in_polars_are_an_index_and_no_variable():
+    years = np.round(2020 + np.arange(9) / 12, 3)
+    frame = pl.DataFrame({core.TIME_INDEX: years, "flow": np.arange(9.0)})
+    np.testing.assert_array_equal(core.as_series(frame, "x"), np.arange(9.0))
+    with pytest.raises(ValueError, match="uneven"):
+        core.as_series(frame.filter(pl.col("flow") != 4), "x")
+
+
+def test_months_as_text_are_times():
+    with pytest.raises(ValueError, match="uneven"):
+        core.as_series(pd.Series([1.0, 2, 3], ["1749-01", "1749-02", "1749-04"]), "x")

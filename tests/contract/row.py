@@ -50,6 +50,8 @@ class Setting:
 class Row:
     """One estimator. Data and settings are passed under the names that its errors must mention.
 
+    A query whose argument shares a name with training data takes the suffix `_new`.
+
     Tolerances are in standard deviations of the target, the last entry of `train`, or absolute
     if the row is `unitless`.
     """

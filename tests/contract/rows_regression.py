@@ -16,9 +16,6 @@ def row(name, fit, too_large, **options):
         time_series=False,
         causal=True,
         oversized=lambda: fit(np.zeros(too_large), np.zeros(too_large[0])),
-        waived={
-            "test_bad_arguments_are_named": "Both inputs are called `x`; see test_arguments.py."
-        },
         **options,
     )
 
@@ -35,7 +32,7 @@ ROWS = [
         "fit_lssvr",
         regression.fit_lssvr,
         (9000, 1),
-        settings={"width": Setting(2.0, power=1), "ridge": Setting(0.05)},
+        settings={"width": Setting(2.0, power=1), "ridge": Setting(0.3)},
         linear_memory=False,
     ),
 ]

@@ -161,7 +161,7 @@ def test_bad_arguments_are_named(runs):
     for value in (-1.0, np.nan, np.inf):
         cases += [(name, runs.example | {name: value}) for name in runs.row.settings]
     for name, inputs in cases:
-        with pytest.raises(ValueError, match=f"`{name}`"):
+        with pytest.raises(ValueError, match=f"`{name.removesuffix('_new')}`"):
             runs.answer(inputs) if name in runs.row.query else runs.fit(KEY, inputs)
 
 

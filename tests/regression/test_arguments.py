@@ -1,4 +1,4 @@
-"""Part 6 of the contract, which the battery cannot run where two arguments share a name."""
+"""The calls and settings that the contract's rows leave out."""
 
 import numpy as np
 import pytest
@@ -22,10 +22,3 @@ def test_a_fit_names_its_bad_argument(fit):
     for name, value in cases:
         with pytest.raises(ValueError, match=f"`{name}`"):
             fit(**{"x": X, "y": X[:, 0], name: value})
-
-
-def test_predict_names_its_bad_argument():
-    model = regression.fit_linear(X, X[:, 0])
-    for x in (*BAD_DATA, X * np.inf):
-        with pytest.raises(ValueError, match="`x`"):
-            regression.predict(model, x)

@@ -1,5 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from sklearn.model_selection import KFold
 
@@ -32,3 +34,15 @@ def test_it_raises_when_every_setting_fails():
 def test_an_empty_axis_is_named():
     with pytest.raises(ValueError, match="shrink"):
         selection.cross_validate(loss, Y, {"shrink": []}, selection.contiguous_folds(len(Y), 4))
+
+
+def test_frames_are_taken_as_arrays():
+    def loss(data, train, test, shift):
+        return jnp.sum(jnp.where(test, data[0][:, 0] + data[1] - shift, 0) ** 2)
+
+    values, folds = np.arange(16.0), selection.contiguous_folds(16)
+    ours, expected = (
+        selection.cross_validate(loss, data, {"shift": [1.0, 15.0]}, folds).scores
+        for data in [(pd.DataFrame(values), pl.Series(values)), (values[:, None], values)]
+    )
+    np.testing.assert_array_equal(ours, expected)
