@@ -1,4 +1,4 @@
-"""Regression benchmarks.
+"""Kernel regression on lags.
 
 The task is to predict a Mackey-Glass series (noise variance 0.001) one step ahead from its last 30
 values, with a Gaussian kernel of width 1.673. Errors are on 1,000 later rows. Every library is
@@ -17,7 +17,7 @@ from jaxts import datasets, metrics, regression
 
 ORDER, WIDTH, RIDGE = 30, 1.673, 0.1
 GAMMA = 1 / (2 * WIDTH**2)
-SIZES, TEST_ROWS, SEEDS, BATCH = (500, 2000), 1000, 5, 4
+SIZES, TEST_ROWS, SEEDS = (500, 2000), 1000, 5
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -25,7 +25,6 @@ Pair = tuple[np.ndarray, np.ndarray]
 def run(report: Report) -> None:
     rvm_against_fastrvm(report)
     lssvr_grid_against_himalaya(report)
-    ways_of_calling(report)
 
 
 @functools.cache
@@ -112,60 +111,6 @@ def lssvr_grid_against_himalaya(report: Report) -> None:
             difference = np.max(np.abs(np.asarray(ours.result.scores) / theirs.result - 1))
             row = {"peer has a bias": bias, **ours.columns(), **_beside(ours, theirs)}
             table.append(row | {"difference": f"{difference:.2%}" if bias else None})
-
-
-def ways_of_calling(report: Report) -> None:
-    note = (
-        f"A fit and a prediction of the test rows, per series; a batch is a jitted `vmap` over "
-        f"{BATCH} series. The peers give the same outputs, a mean and a standard deviation: "
-        "`BayesianRidge` for the linear model, and `GaussianProcessRegressor` with the same fixed "
-        "kernel and ridge for LSSVR and for the RVM, which scikit-learn lacks."
-    )
-    with report.table("Plain call, jit and batch beside scikit-learn", note) as table:
-        ridge, process = require("sklearn.linear_model"), require("sklearn.gaussian_process")
-        gaussian_process = functools.partial(
-            process.GaussianProcessRegressor,
-            process.kernels.RBF(WIDTH),
-            alpha=RIDGE,
-            optimizer=None,
-            normalize_y=True,
-        )
-        lssvr = functools.partial(regression.fit_lssvr, width=WIDTH, ridge=RIDGE)
-        for name, fit, peer in [
-            ("linear", regression.fit_linear, ridge.BayesianRidge),
-            ("RVM", functools.partial(regression.fit_rvm, width=WIDTH), gaussian_process),
-            ("LSSVR", lssvr, gaussian_process),
-        ]:
-            for rows in SIZES:
-                table += [{"model": name, "rows": rows, **row} for row in _calls(fit, peer, rows)]
-
-
-def _calls(fit: Callable, peer: Callable[[], Any], rows: int) -> list[dict[str, Any]]:
-    (x, y), (new, truth) = task(rows)
-    members = [(*task(rows, seed)[0], task(rows, seed)[1][0]) for seed in range(BATCH)]
-    batch = [np.stack(arrays) for arrays in zip(*members, strict=True)]
-
-    def plain(x: Any, y: Any, new: Any) -> Any:
-        return regression.predict(fit(x, y), new)
-
-    jitted, batched = jax.jit(plain), jax.jit(jax.vmap(plain))
-    jax.clear_caches()
-    timings = {
-        "plain": measure(lambda: plain(x, y, new)),
-        "jit": measure(lambda: jitted(x, y, new)),
-        "batch": measure(lambda: batched(*batch), repeats=3).per(BATCH),
-    }
-    theirs = measure_peer(lambda: peer().fit(x, y).predict(new, return_std=True))
-    return [
-        {
-            "call": call,
-            **ours.columns(),
-            **_beside(ours, theirs),
-            "RMSE": metrics.rmse(truth, np.atleast_2d(ours.result.mean)[0]),
-            "peer RMSE": metrics.rmse(truth, theirs.result[0]),
-        }
-        for call, ours in timings.items()
-    ]
 
 
 def _beside(ours: Timing, theirs: Timing) -> dict[str, Any]:

@@ -1,8 +1,12 @@
-"""Scores of predictions."""
+"""Scores of predictions.
+
+The peers of the scores neither skip missing targets nor check the bounds' order.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from benchmarks.calls.case import Case, Peer
@@ -25,35 +29,46 @@ def bounded(rows: int, seed: int) -> tuple[np.ndarray, ...]:
     return y, mean - Z * std, mean + Z * std
 
 
-def interval_case(score: Callable[..., Any], peer: Peer) -> Case:
+def predicted(rows: int, seed: int) -> tuple[np.ndarray, NormalPrediction]:
+    y, mean, std = scored(rows, seed)
+    return y, jax.device_put(NormalPrediction(mean, std, np.int32(0)))
+
+
+def interval_case(score: Callable[..., Any], theirs: Callable[..., Any]) -> Case:
+    def prepare(y: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Callable[[], Any]:
+        mapie = require("mapie.metrics.regression")
+        intervals = np.stack([lower, upper], axis=1)[..., None]
+        return lambda: theirs(mapie, y, intervals)
+
     def call(y: Any, lower: Any, upper: Any) -> Any:
         return score(y, (lower, upper))
 
+    peer = Peer("MAPIE", prepare)
     return Case(f"metrics.{score.__name__}", "{} intervals", SIZES, bounded, call, peer)
 
 
-def mapie(score: Callable[[Any, np.ndarray, np.ndarray], Any]) -> Peer:
-    def prepare(y: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Callable[[], Any]:
-        scores = require("mapie.metrics.regression")
-        intervals = np.stack([lower, upper], axis=1)[..., None]
-        return lambda: score(scores, y, intervals)
-
-    return Peer("MAPIE", prepare)
-
-
-def sklearn_rmse(y: np.ndarray, mean: np.ndarray, std: np.ndarray) -> Callable[[], Any]:
+def sklearn_rmse(y: np.ndarray, mean: np.ndarray, _std: np.ndarray) -> Callable[[], Any]:
     score = require("sklearn.metrics").root_mean_squared_error
     return lambda: score(y, mean)
 
 
-def scoringrules_crps(y: np.ndarray, mean: np.ndarray, std: np.ndarray) -> Callable[[], Any]:
-    score = require("scoringrules").crps_normal
+def scoringrules_interval(y: np.ndarray, *bounds: np.ndarray) -> Callable[[], Any]:
+    score = require("scoringrules").interval_score
+    return lambda: score(y, *bounds, 0.05).mean()
+
+
+def scoringrules_crps(y: np.ndarray, prediction: NormalPrediction) -> Callable[[], Any]:
+    score, (mean, std) = require("scoringrules").crps_normal, _parameters(prediction)
     return lambda: score(y, mean, std).mean()
 
 
-def with_prediction(rows: int, seed: int) -> tuple[Any, ...]:
-    y, mean, std = scored(rows, seed)
-    return y, mean, std, NormalPrediction(mean, std)
+def scipy_interval(_y: np.ndarray, prediction: NormalPrediction) -> Callable[[], Any]:
+    normal, (mean, std) = require("scipy.stats").norm, _parameters(prediction)
+    return lambda: normal.interval(0.95, mean, std)
+
+
+def _parameters(prediction: NormalPrediction) -> tuple[np.ndarray, np.ndarray]:
+    return np.asarray(prediction.mean), np.asarray(prediction.std)
 
 
 CASES = [
@@ -62,8 +77,41 @@ CASES = [
         "{} values",
         SIZES,
         scored,
-        lambda y, mean, std: metrics.rmse(y, mean),
+        lambda y, mean, _std: metrics.rmse(y, mean),
         Peer("scikit-learn", sklearn_rmse),
     ),
-    interval_case(metrics.picp, mapie(lambda m, y, i: m.regression_coverage_score(y, i))),
+    interval_case(metrics.picp, lambda mapie, y, ends: mapie.regression_coverage_score(y, ends)),
+    interval_case(
+        metrics.nmpiw, lambda mapie, y, ends: mapie.regression_mean_width_score(ends) / np.ptp(y)
+    ),
+    interval_case(
+        metrics.cwc,
+        lambda mapie, y, ends: mapie.coverage_width_based(y, *ends[..., 0].T, 10, 0.95),
+    ),
+    Case(
+        "metrics.interval_score",
+        "{} intervals",
+        SIZES,
+        bounded,
+        lambda y, lower, upper: metrics.interval_score(y, (lower, upper)),
+        Peer("scoringrules", scoringrules_interval),
+    ),
+    Case(
+        "metrics.crps",
+        "{} Gaussians",
+        SIZES,
+        predicted,
+        metrics.crps,
+        Peer("scoringrules", scoringrules_crps),
+    ),
+    Case(
+        "Prediction.interval",
+        "{} Gaussians",
+        SIZES,
+        predicted,
+        lambda _y, prediction: prediction.interval(0.95),
+        Peer("SciPy", scipy_interval),
+        traceable=False,
+        takes_frames=False,
+    ),
 ]
