@@ -131,4 +131,5 @@ def _is_monthly(index: Any) -> bool:
     """Whether stamps fall on one day of evenly spaced months, for which pandas has no rule."""
     if not hasattr(index, "month"):
         return False
-    return not np.ptp(index.day) and not np.ptp(np.diff(12 * index.year + index.month))
+    months = np.diff(12 * index.year + index.month)
+    return not np.ptp(index.day) and months.min() == months.max() > 0

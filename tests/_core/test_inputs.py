@@ -167,3 +167,9 @@ def test_numeric_times_in_polars_are_an_index_and_no_variable():
 def test_months_as_text_are_times():
     with pytest.raises(ValueError, match="uneven"):
         core.as_series(pd.Series([1.0, 2, 3], ["1749-01", "1749-02", "1749-04"]), "x")
+
+
+def test_uneven_steps_within_one_day_are_refused():
+    index = pd.Timestamp("2020-03-09 10:00") + pd.to_timedelta([0, 1, 3, 4], "s")
+    with pytest.raises(ValueError, match="uneven"):
+        core.as_series(pd.Series(np.arange(4.0), index), "x")
