@@ -154,3 +154,22 @@ def test_a_number_and_its_traced_twin_agree(bounds, good, bad, wanted):
         core.as_number(bad, "rate", **bounds)
     statuses = jax.vmap(lambda rate: core.number_status(rate, **bounds))(jnp.array([good, bad]))
     assert statuses.tolist() == [core.Status.OK, core.Status.BAD_SETTING]
+
+
+def test_numeric_times_in_polars_are_an_index_and_no_variable():
+    years = np.round(2020 + np.arange(9) / 12, 3)
+    frame = pl.DataFrame({core.TIME_INDEX: years, "flow": np.arange(9.0)})
+    np.testing.assert_array_equal(core.as_series(frame, "x"), np.arange(9.0))
+    with pytest.raises(ValueError, match="uneven"):
+        core.as_series(frame.filter(pl.col("flow") != 4), "x")
+
+
+def test_months_as_text_are_times():
+    with pytest.raises(ValueError, match="uneven"):
+        core.as_series(pd.Series([1.0, 2, 3], ["1749-01", "1749-02", "1749-04"]), "x")
+
+
+def test_uneven_steps_within_one_day_are_refused():
+    index = pd.Timestamp("2020-03-09 10:00") + pd.to_timedelta([0, 1, 3, 4], "s")
+    with pytest.raises(ValueError, match="uneven"):
+        core.as_series(pd.Series(np.arange(4.0), index), "x")
