@@ -26,6 +26,8 @@ _STEEPEST = 10.0
 # The prior counts as much as this many forecasts, which overlap too much to count in full.
 _PRIOR_FORECASTS = 12.0
 _UNFAMILIAR_LOG_RATIO = 6.0
+# Errors with correlation r add up to (1 + r) / (1 - r) times the variance, which is near 1 + 3 r.
+_ECHO_GAIN = 3.0
 _Z95 = 1.96
 
 
@@ -161,13 +163,16 @@ def _design(s: Signals, terms: _Terms, typical: Array) -> _Design:
     # An outage is no reason to forget that the errors had grown.
     last_known = jnp.maximum(s.slow_errors.size / jnp.maximum(s.slow_errors.weight, 1e-15), 1)
     fallback = seen * (1 - familiar) * jnp.log(slow) + (1 - seen) * jnp.log(last_known)
+    # After a surge the network may no longer fit, and then its errors pile up over the steps.
+    surge = _ordinary_and_surge(jnp.log(slow / typical))[1]
+    piling = _ECHO_GAIN * jnp.maximum(s.echo, 0) * jnp.tanh(4 * surge) * (1 - 1 / _steps(s))
     # Each term comes twice, so that its coefficient may differ between short and long histories.
     length = jnp.mean(s.replay.weight[0] / (s.replay.weight[0] + 1)) - 0.4
     stacked = (jnp.stack([term.value * ones for term in group]) for group in terms)
     return _Design(
         terms=tuple(jnp.vstack([group, length * group]) for group in stacked),
         mean=s.mean,
-        log_std=jnp.log(s.std) + informed * jnp.log(typical) + fallback,
+        log_std=jnp.log(s.std) + informed * (jnp.log(typical) + jnp.log1p(piling) / 2) + fallback,
         kernel_mean=s.kernel.mean,
         kernel_log_std=jnp.log(s.kernel.std),
         kernel_trust=s.kernel.trust * ones,

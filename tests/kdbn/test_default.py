@@ -71,6 +71,16 @@ def test_intervals_follow_the_local_noise():
         assert 0.88 < metrics.picp(actual, p) < 0.98
 
 
+def test_errors_that_have_become_persistent_widen_the_later_steps():
+    model = fit(autoregression([0.3], 1000))
+    # Both have three times the noise, but only the first is still the process that was fitted.
+    same, changed = (3 * autoregression([memory], 3000, seed=1) for memory in (0.3, 0.7))
+    (_, before), (actual, after) = held_out(model, same, 0), held_out(model, changed, 0)
+    growth = [np.mean(p.std[:, -1] / p.std[:, 0]) for p in (before, after)]
+    assert growth[1] > 1.15 * growth[0]
+    assert metrics.picp(actual, after) > 0.92
+
+
 def test_heavy_tails_are_learnt():
     noise = np.random.default_rng(0).standard_t(3, size=1000)
     p = kdbn.forecast(fit(noise), noise, 12)
