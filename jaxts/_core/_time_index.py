@@ -37,7 +37,8 @@ def check_time_index(data: Any, name: str, sequence: Any = None) -> None:
         if fault:
             raise ValueError(
                 f"The time index of `{name}` {fault}, so its rows are not evenly spaced. "
-                "Put them on a regular grid with `jaxts.frames.to_grid`."
+                "Put them on a regular grid with `jaxts.frames.to_grid`, or pass `times=` where "
+                "the call takes it."
             )
 
 

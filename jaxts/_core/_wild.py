@@ -14,6 +14,8 @@ _SENTINEL_DISTANCE = 0.1
 # A shorter range says too little about what the process can do.
 _MIN_OTHERS = 20
 _RARE_SHARE = 0.002
+_MIN_REPEATS = 3
+_TIED_SHARE = 0.02
 # One huge value hides a large one.
 _ROUNDS = 2
 
@@ -25,13 +27,16 @@ def without_wild_values(
 
     Values are wild if a void ten times the range of the others parts them from those, and they
     are either rare or all the same. Heavy tails leave no such void, and real bursts vary.
+    A void of one range is enough for a negative value that recurs exactly, where the others vary.
     A logger has one sentinel, so in the other columns a tenth of their range is void enough for it.
     Zero is never wild, since a flow reads it when shut off. In a shifted table it is at `zero`.
     """
     kept = finite = jnp.isfinite(table)
     for _ in range(_ROUNDS):
         kept &= ~_are_wild(jnp.where(kept, table, 0), kept)
+    zero = jnp.reshape(jnp.asarray(zero, table.dtype), (1, -1))
     wild = finite & ~kept & (table != zero)
+    wild |= _negative_code(table, finite & ~wild, zero)
     if table.shape[1] > 1:
         wild |= _same_sentinel(table, finite & ~wild, wild, zero)
     return jnp.where(wild, jnp.nan, table), flag(wild, Status.WILD_VALUES)
@@ -58,9 +63,23 @@ def _are_wild(
     return far & (apart & (alike | (count(far) <= 2 + _RARE_SHARE * count(seen))))[None]
 
 
-def _same_sentinel(table: Array, seen: Array, wild: Array, zero: Any) -> Array:
+def _negative_code(table: Array, seen: Array, zero: Array) -> Array:
+    """A column's least value, if it is a code such as -200 and no reading."""
+    low, high = _bounds(table, seen)
+    others = seen & (table > low)
+    inner, _ = _bounds(table, others)
+    at_low, at_inner, at_high, rest = (
+        jnp.sum(where, axis=0, dtype=table.dtype, keepdims=True)
+        for where in (seen & ~others, others & (table == inner), others & (table == high), others)
+    )
+    # A set point or a noise-free cycle repeats its other extremes too.
+    measured = (rest >= _MIN_OTHERS) & (at_inner + at_high <= 2 + _TIED_SHARE * rest)
+    coded = (low < zero) & (at_low >= _MIN_REPEATS) & (inner - low > high - inner) & measured
+    return seen & ~others & coded
+
+
+def _same_sentinel(table: Array, seen: Array, wild: Array, zero: Array) -> Array:
     """The extremes of each column that stand apart, and equal a wild value of any column."""
-    zero = jnp.reshape(jnp.asarray(zero, table.dtype), (1, -1))
     sentinels = jnp.concatenate([end - zero for end in _bounds(table, wild)], axis=1).T
     low, high = _bounds(table, seen)
     inner_low, inner_high = _bounds(table, seen & (table > low) & (table < high))

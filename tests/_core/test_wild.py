@@ -19,6 +19,12 @@ def test_sentinels_become_gaps(wild):
     assert screened(series) == (list(range(len(wild))), Status.WILD_VALUES)
 
 
+@pytest.mark.parametrize("repeats", [3, 400])
+def test_a_recurring_negative_code_need_not_be_far(repeats):
+    series = np.append([-200] * repeats, RNG.uniform(-2, 45, ROWS - repeats).round(1))
+    assert screened(series) == (list(range(repeats)), Status.WILD_VALUES)
+
+
 @pytest.mark.parametrize(
     "series",
     [
@@ -29,8 +35,18 @@ def test_sentinels_become_gaps(wild):
         RNG.normal(size=ROWS) + 1000 * (np.arange(ROWS) > 480),
         np.zeros(ROWS),
         (500 + RNG.normal(size=ROWS)) * (np.arange(ROWS) > 40),
+        np.repeat([-50, 1, 5, 10], ROWS // 4),
     ],
-    ids=["heavy tails", "skewed", "growth", "one pulse", "late step", "constant", "shut off"],
+    ids=[
+        "heavy tails",
+        "skewed",
+        "growth",
+        "one pulse",
+        "late step",
+        "constant",
+        "shut off",
+        "steps",
+    ],
 )
 def test_real_extremes_stay(series):
     assert screened(series) == ([], Status.OK)

@@ -105,8 +105,9 @@ class Row:
         return float(np.nanstd(measured[-1]))
 
     def param(self, *values: Any, id: str | None = None) -> Any:
-        """Test parameters that run in the process that holds this row's compilations."""
-        return pytest.param(*values, id=id or self.name, marks=pytest.mark.xdist_group(self.name))
+        """Test parameters that run in the process that holds this family's compilations."""
+        family = pytest.mark.xdist_group(self.name.partition(".")[0])
+        return pytest.param(*values, id=id or self.name, marks=family)
 
 
 @functools.cache
