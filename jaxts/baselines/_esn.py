@@ -35,8 +35,8 @@ _MAX_MEMBERS = 256
 # A unit that varies less than this is penalised as if it varied this much.
 _MIN_STATE_VARIANCE = 1e-4
 
-# The reservoir's units, then the latest value.
-State = Float[Array, " units+1"]
+# The reservoir's units, and the latest value.
+State = tuple[Float[Array, " units"], Float[Array, ""]]
 
 
 @storable("baselines.EchoStateNetwork")
@@ -49,13 +49,13 @@ class EchoStateNetwork(eqx.Module):
     noise: Float[Array, ""]
 
     def start(self, window: Float[Array, " order"]) -> State:
-        return jnp.append(self.reservoir.run(window[:, None])[0], window[-1])
+        return self.reservoir.run(window[:, None])[0], window[-1]
 
     def absorb(self, state: State, value: Float[Array, ""]) -> State:
-        return jnp.append(self.reservoir.step(state[:-1], value[None]), value)
+        return self.reservoir.step(state[0], value[None]), value
 
     def predict(self, state: State) -> Float[Array, ""]:
-        return state @ self.readout + self.intercept
+        return state[0] @ self.readout[:-1] + state[1] * self.readout[-1] + self.intercept
 
 
 @storable("baselines.EchoStateEnsemble")
@@ -138,7 +138,7 @@ def _fit(
         counts = _bootstrap_counts(sample_key, ~jnp.isnan(targets)).astype(series.dtype)
         readout, intercept = _fit_readout(states, jnp.nan_to_num(targets), counts, ridge)
         network = EchoStateNetwork(reservoir, readout, intercept, noise=jnp.zeros_like(intercept))
-        return network, jnp.where(counts == 0, jax.vmap(network.predict)(states), jnp.nan)
+        return network, jnp.where(counts == 0, states @ readout + intercept, jnp.nan)
 
     members, left_out = jax.vmap(fit_member)(jax.random.split(key, num_members))
     judged = ~jnp.isnan(left_out) & ~jnp.isnan(targets)[None]

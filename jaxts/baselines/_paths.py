@@ -1,6 +1,6 @@
 """Simulated futures of an ensemble of one-step models, and how far to believe their spread."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -20,11 +20,11 @@ class Member(Protocol):
     @property
     def noise(self) -> Array: ...
 
-    def start(self, window: Array, /) -> Array: ...
+    def start(self, window: Array, /) -> Any: ...
 
-    def absorb(self, state: Array, value: Array, /) -> Array: ...
+    def absorb(self, state: Any, value: Array, /) -> Any: ...
 
-    def predict(self, state: Array, /) -> Array: ...
+    def predict(self, state: Any, /) -> Array: ...
 
 
 def simulate(
@@ -33,7 +33,7 @@ def simulate(
     """Each member's predictions after each of its windows, fed back with noise."""
 
     def path(member: Member, window: Array, shocks: Array) -> Array:
-        def step(state: Array, shock: Array) -> tuple[Array, Array]:
+        def step(state: Any, shock: Array) -> tuple[Any, Array]:
             expected = member.predict(state)
             return member.absorb(state, expected + member.noise * shock), expected
 

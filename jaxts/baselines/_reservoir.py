@@ -31,7 +31,9 @@ class Reservoir(eqx.Module):
     ) -> Float[Array, " units"]:
         """The state after one more row."""
         drive = jnp.sum(inputs[:, None] * self.input_weights, axis=0) + self.bias
-        return state + self.leak * (jnp.tanh(self.radius * jnp.roll(state, 1) + drive) - state)
+        # `jnp.roll` would keep a CPU from vectorising the step, which is then several times slower.
+        rotated = jnp.where(jnp.arange(len(state)) == 0, state[-1], jnp.pad(state[:-1], (1, 0)))
+        return state + self.leak * (jnp.tanh(self.radius * rotated + drive) - state)
 
     def run(
         self, inputs: Float[Array, "rows inputs"], start: Float[Array, " units"] | None = None
