@@ -75,7 +75,7 @@ from jaxts._core._transforms import (
     is_key,
     is_traced,
 )
-from jaxts._core._wild import without_wild_values
+from jaxts._core._wild import find_sentinels, without_sentinels, without_wild_values
 from jaxts._core._windows import (
     as_sequence_id,
     end_codes,
@@ -128,6 +128,7 @@ __all__ = [
     "data_status",
     "end_codes",
     "filter_chain",
+    "find_sentinels",
     "fit_scaling",
     "flag",
     "has_failed",
@@ -165,6 +166,7 @@ __all__ = [
     "void_if_failed",
     "windows_ending_at",
     "with_names",
+    "without_sentinels",
     "without_wild_values",
     "worst",
 ]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -40,6 +41,32 @@ def without_wild_values(
     if table.shape[1] > 1:
         wild |= _same_sentinel(table, finite & ~wild, wild, zero)
     return jnp.where(wild, jnp.nan, table), flag(wild, Status.WILD_VALUES)
+
+
+def find_sentinels(
+    table: Float[Array, "rows variables"], zero: Any = 0
+) -> tuple[Float[Array, "rows variables"], Float[Array, "2 variables"], Int[Array, ""]]:
+    """`without_wild_values`, and each column's least and greatest of them for a model to keep.
+
+    A short history cannot tell a sentinel from a jump. A column that has none gets the ends of the
+    floating-point range.
+    """
+    kept, status = without_wild_values(table, zero)
+    wild, values = jnp.isfinite(table) & jnp.isnan(kept), jax.lax.stop_gradient(table)
+    largest = jnp.finfo(table.dtype).max
+    lowest = jnp.min(values, axis=0, where=wild, initial=largest)
+    highest = jnp.max(values, axis=0, where=wild, initial=-largest)
+    return kept, jnp.stack([lowest, highest]), status
+
+
+def without_sentinels(values: Array, sentinels: Float[Array, "2 *variables"] | None) -> Array:
+    """`values` with gaps for what `find_sentinels` gave. Models from older files have None."""
+    if sentinels is None:
+        return values
+    # Under a transform an origin is taken off after narrowing, which rounds differently.
+    reach = 4 * jnp.finfo(values.dtype).eps * jnp.abs(sentinels)
+    same = jnp.abs(values[:, None] - sentinels[None]) <= reach[None]
+    return jnp.where(jnp.any(same, axis=1), jnp.nan, values)
 
 
 def _are_wild(
