@@ -15,6 +15,7 @@ from jaxts._core import (
     report,
     safe_sqrt,
     void_if_failed,
+    without_sentinels,
     worst,
 )
 from jaxts.baselines._esn import EchoStateEnsemble
@@ -72,6 +73,7 @@ def _forecast(
     num_samples: int,
 ) -> NormalPrediction:
     scaling, members = model.neighbours.scaling, len(model.members.noise)
+    history = without_sentinels(history, model.neighbours.sentinels)
     repeats = -(-num_samples // members)
     windows = completions(model.neighbours, scaling.standardise(history))
     starts = windows[jnp.arange(members * repeats).reshape(members, repeats) % len(windows)]

@@ -27,6 +27,7 @@ from jaxts._core import (
     take_rows,
     void_if_failed,
     windows_ending_at,
+    without_sentinels,
     worst,
 )
 from jaxts.baselines._training import Training, as_order, as_training_series, prepare, rows_needed
@@ -47,6 +48,8 @@ class NearestNeighbours(eqx.Module):
     windows: Float[Array, "slots order"]
     filled: Bool[Array, " slots"]
     status: Int[Array, ""]
+    sentinels: Float[Array, " 2"] | None = None
+    """The codes for a gap that the training data had. They are gaps in a history too."""
 
 
 def fit_nearest(
@@ -81,7 +84,7 @@ def collect_windows(training: Training, order: int, max_windows: int) -> Nearest
     targets, filled = spread_rows(training.is_target, max_windows)
     windows = windows_ending_at(training.values, training.sequence, targets, order)
     windows = jnp.where(filled[:, None], windows, jnp.nan)
-    return NearestNeighbours(training.scaling, windows, filled, training.status)
+    return NearestNeighbours(training.scaling, windows, filled, training.status, training.sentinels)
 
 
 def query_status(model: NearestNeighbours, values: Float[Array, " rows"]) -> Int[Array, ""]:
@@ -133,6 +136,7 @@ def _fit(
 
 @compiled
 def _impute(model: NearestNeighbours, values: Float[Array, " rows"]) -> NormalPrediction:
+    values = without_sentinels(values, model.sentinels)
     windows = model.scaling.standardise(values).reshape(-1, model.windows.shape[1])
     batch = min(_WINDOWS_AT_ONCE, len(windows))
     filled = jax.lax.map(lambda window: completions(model, window), windows, batch_size=batch)

@@ -16,12 +16,12 @@ from jaxts._core import (
     as_vector,
     check_resolution,
     data_status,
+    find_sentinels,
     fit_scaling,
     flag,
     pad_front,
     padded_length,
     position_in_sequence,
-    without_wild_values,
     worst,
 )
 
@@ -33,6 +33,7 @@ class Training(NamedTuple):
     """A standardised series, and the rows that are targets of one-step examples."""
 
     scaling: Scaling
+    sentinels: Float[Array, " 2"]
     values: Float[Array, " rows"]
     sequence: Int[Array, " rows"]
     position: Int[Array, " rows"]
@@ -68,7 +69,7 @@ def prepare(series: Float[Array, " rows"], sequence: Int[Array, " rows"], order:
 
     Interpolating the window's gaps then uses nothing from the target onwards.
     """
-    table, doubt = without_wild_values(series[:, None])
+    table, sentinels, doubt = find_sentinels(series[:, None])
     series = table[:, 0]
     scaling = fit_scaling(series)
     values = scaling.standardise(series)
@@ -79,7 +80,7 @@ def prepare(series: Float[Array, " rows"], sequence: Int[Array, " rows"], order:
     usable = observed & jnp.roll(observed, 1) & (position >= order) & (2 * seen_in_window >= order)
     too_few = flag(jnp.sum(usable) < _MIN_EXAMPLES, Status.TOO_FEW_ROWS)
     status = worst(data_status(series), doubt, too_few)
-    return Training(scaling, values, sequence, position, usable, status)
+    return Training(scaling, sentinels[:, 0], values, sequence, position, usable, status)
 
 
 def normal(key: PRNGKeyArray, shape: tuple[int, ...], dtype: Any) -> Array:

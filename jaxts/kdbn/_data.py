@@ -20,13 +20,13 @@ from jaxts._core import (
     check_resolution,
     check_time_index,
     data_status,
+    find_sentinels,
     fit_scaling,
     is_traced,
     narrow,
     pad_front,
     padded_length,
     position_in_sequence,
-    without_wild_values,
     worst,
 )
 
@@ -44,6 +44,7 @@ class Training(NamedTuple):
     position: Int[Array, " rows"]
     """Rows since the sequence's first observation, or -1 where the series is missing."""
     scaling: Scaling
+    sentinels: Float[Array, "2 channels"]
     status: Int[Array, ""]
 
     def has_past(self, rows: Int[Array, ""] | int) -> Bool[Array, " rows"]:
@@ -96,7 +97,7 @@ def _standard_length(rows: int) -> int:
 
 
 def standardise(table: Values, sequence: Values) -> Training:
-    (table, doubt), sequence = without_wild_values(jnp.asarray(table)), jnp.asarray(sequence)
+    (table, sentinels, doubt), sequence = find_sentinels(jnp.asarray(table)), jnp.asarray(sequence)
     scaling = fit_scaling(table)
     standard = scaling.standardise(table)
     is_input = jnp.arange(table.shape[1]) < table.shape[1] - 1
@@ -107,6 +108,7 @@ def standardise(table: Values, sequence: Values) -> Training:
         sequence=sequence,
         position=jnp.where(observed, position_in_sequence(observed, sequence), -1),
         scaling=Scaling(scaling.offset, jnp.where(dead, _DEAD_SENSOR_SCALE, scaling.scale)),
+        sentinels=sentinels,
         status=worst(data_status(table), doubt),
     )
 

@@ -50,6 +50,7 @@ class DefaultModel(Model):
     calibration: Calibration
     scaling: Scaling
     status: Int[Array, ""]
+    sentinels: Float[Array, "2 channels"] | None = None
     names: Names = eqx.field(static=True, default=None)
 
     @property

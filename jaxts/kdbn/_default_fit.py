@@ -52,9 +52,15 @@ def fit(
     calibration, status = _calibrate(
         signals, rehearsal.held_out.actual, rehearsal.status, (rehearsal.linear, kernel)
     )
-    names = column_names(inputs, "inputs")
     model = DefaultModel(
-        rehearsal.linear, kernel, rehearsal.periods, calibration, rehearsal.scaling, status, names
+        linear=rehearsal.linear,
+        kernel=kernel,
+        periods=rehearsal.periods,
+        calibration=calibration,
+        scaling=rehearsal.scaling,
+        status=status,
+        sentinels=rehearsal.sentinels,
+        names=column_names(inputs, "inputs"),
     )
     return report(
         void_if_failed(model) if is_traced(status) else model,

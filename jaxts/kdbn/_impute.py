@@ -20,6 +20,7 @@ from jaxts._core import (
     padded_length,
     report,
     void_if_failed,
+    without_sentinels,
     worst,
 )
 from jaxts.kdbn._model import Method, Model
@@ -89,4 +90,5 @@ def _in_one_program(
 def _impute(model: Model, table: Values, *, method: Method) -> LocationScalePrediction:
     (standard,), status = standardised(model, table)
     prediction = finished(model, model.impute_table(standard, method), status)
-    return void_if_failed(prediction.with_known(jnp.asarray(table[:, -1])))
+    known = without_sentinels(jnp.asarray(table), model.sentinels)[:, -1]
+    return void_if_failed(prediction.with_known(known))

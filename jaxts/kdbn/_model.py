@@ -25,6 +25,8 @@ class Model(eqx.Module):
     scaling: eqx.AbstractVar[Scaling]
     status: eqx.AbstractVar[Int[Array, ""]]
     names: eqx.AbstractVar[Names]
+    sentinels: eqx.AbstractVar[Float[Array, "2 channels"] | None]
+    """The codes for a gap that the training data had. They are gaps in a history too."""
 
     @property
     def num_inputs(self) -> int:

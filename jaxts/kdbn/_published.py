@@ -52,6 +52,7 @@ class PublishedModel(Model):
     order: Int[Array, ""]
     scaling: Scaling
     status: Int[Array, ""]
+    sentinels: Float[Array, "2 channels"] | None = None
     names: Names = eqx.field(static=True, default=None)
 
     @property
@@ -195,6 +196,7 @@ def _fit(
     model = PublishedModel(
         network=fit_network(windows, lags, relative_width, layout),
         order=lags,
+        sentinels=data.sentinels,
         scaling=Scaling(data.scaling.offset, data.scaling.scale * relative_width),
         status=worst(
             data.status, settings, flag(jnp.sum(windows.used) < MIN_WINDOWS, Status.TOO_FEW_ROWS)

@@ -18,6 +18,7 @@ from jaxts._core import (
     judged,
     pad_front,
     padded_length,
+    without_sentinels,
     worst,
 )
 from jaxts.kdbn._cells import memory
@@ -120,7 +121,8 @@ def is_exact(approximation: str, name: str) -> bool:
 def standardised(model: Model, *tables: Values) -> tuple[list[Array], Int[Array, ""]]:
     """The tables in the model's units, and the status that results inherit."""
     status = worst(model.status, *(flag(jnp.isinf(t), Status.INFINITE_INPUT) for t in tables))
-    return [model.scaling.standardise(jnp.asarray(table)) for table in tables], status
+    readings = (without_sentinels(jnp.asarray(table), model.sentinels) for table in tables)
+    return [model.scaling.standardise(table) for table in readings], status
 
 
 def finished(

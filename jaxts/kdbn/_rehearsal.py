@@ -59,6 +59,7 @@ class Rehearsal(NamedTuple):
     """The series from each window's last row on."""
     order: Int[Array, ""]
     scaling: Scaling
+    sentinels: Float[Array, "2 channels"]
     status: Int[Array, ""]
 
 
@@ -87,7 +88,15 @@ def rehearse(table: Values, sequence: Values, *, horizon: int) -> Rehearsal:
     linear = jax.tree.map(lambda a: a[0], networks)
     status = worst(data.status, _shortage(jnp.sum(windows.used), held_out.actual))
     return Rehearsal(
-        linear, periods, held_out, windows, following[..., -1], order, data.scaling, status
+        linear,
+        periods,
+        held_out,
+        windows,
+        following[..., -1],
+        order,
+        data.scaling,
+        data.sentinels,
+        status,
     )
 
 

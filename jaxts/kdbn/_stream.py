@@ -30,6 +30,7 @@ from jaxts._core import (
     storable,
     take_rows,
     void_if_failed,
+    without_sentinels,
     worst,
 )
 from jaxts.kdbn._forecast import forecast_tables
@@ -91,7 +92,7 @@ def start_stream(
     future = as_future(model, table, horizon, future_inputs)
     level = as_number(level, "level", table.dtype, low=0, high=1)
     rate = as_number(rate, "rate", table.dtype, low=0, high=1)
-    past = _newest_context(pad_front(table, padded_length(len(table), CONTEXT)))
+    past = _newest_context(model.sentinels, pad_front(table, padded_length(len(table), CONTEXT)))
     prediction, widths = _start(_forecast(model, past, future), level, rate)
     return report(Stream(model, prediction, widths, past, prediction.status))
 
@@ -112,9 +113,9 @@ def update(
     row = None if inputs is None else as_named_row(inputs, "inputs", model.names).reshape(1, -1)
     table = as_table(model, value.reshape(1), row, "value")
     future = as_future(model, table, len(stream.widths.offset), future_inputs)
-    past = _newest_context(stream.past, table)
+    past = _newest_context(model.sentinels, stream.past, table)
     state = stream.prediction, stream.widths
-    prediction, widths = _absorb(state, table[0, -1], _forecast(model, past, future))
+    prediction, widths = _absorb(state, past, _forecast(model, past, future))
     return report(Stream(model, prediction, widths, past, prediction.status)), stream.prediction
 
 
@@ -183,8 +184,8 @@ def _latest_observation(table: Array) -> Int[Array, "rows channels"]:
 
 
 @compiled
-def _newest_context(*tables: Values) -> Float[Array, "context channels"]:
-    table = jnp.concatenate(tables)
+def _newest_context(sentinels: Array | None, *tables: Values) -> Float[Array, "context channels"]:
+    table = without_sentinels(jnp.concatenate(tables), sentinels)
     return _context(table, _latest_observation(table), len(table))
 
 
@@ -195,9 +196,10 @@ def _start(first: LocationScalePrediction, level: Array, rate: Array) -> _State:
 
 
 @compiled
-def _absorb(state: _State, value: Array, raw: LocationScalePrediction) -> _State:
+def _absorb(state: _State, rows: Array, raw: LocationScalePrediction) -> _State:
+    """Learn from the last of `rows`, and issue `raw`, the forecast that follows it."""
     previous, widths = state
-    widths, prediction = issue(learn(widths, value), raw)
+    widths, prediction = issue(learn(widths, rows[-1, -1]), raw)
     # A failure stays, so that the end of a batched run still shows it. A doubt is about one row.
     status = worst(raw.status, jnp.where(has_failed(previous.status), previous.status, 0))
     return _with_status(prediction, status), widths
@@ -212,6 +214,7 @@ def _run(
     model: Model, state: _State, past: Array, table: Array, futures: Array, count: Array
 ) -> tuple[_State, Float[Array, "context channels"], LocationScalePrediction]:
     # Forecasts do not depend on the widths, so only the cheap recalibration is sequential.
+    table = without_sentinels(table, model.sentinels)
     everything = jnp.concatenate([past, table])
     latest = _latest_observation(everything)
 
@@ -219,10 +222,10 @@ def _run(
         return _forecast(model, _context(everything, latest, CONTEXT + row + 1), future)
 
     def step(state: _State, inputs: tuple) -> tuple[_State, LocationScalePrediction]:
-        row, value, raw = inputs
-        return choose(row < count, _absorb(state, value, raw), state), state[0]
+        row, values, raw = inputs
+        return choose(row < count, _absorb(state, values[None], raw), state), state[0]
 
     rows = jnp.arange(len(table), dtype=jnp.int32)
     raw = jax.lax.map(lambda case: forecast(*case), (rows, futures), batch_size=_ROWS_AT_ONCE)
-    state, predictions = jax.lax.scan(step, state, (rows, table[:, -1], raw))
+    state, predictions = jax.lax.scan(step, state, (rows, table, raw))
     return state, _context(everything, latest, CONTEXT + count), predictions

@@ -11,7 +11,12 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
             *("var.DefaultModel", "var.HoltWintersModel", "var.LinearModel"),
         )
     },
-    3: {"dbn.Monitor": {"alarm_runs": None}},
+    3: {
+        "baselines.NearestNeighbours": {"sentinels": None},
+        "dbn.Monitor": {"alarm_runs": None},
+        "kdbn.DefaultModel": {"sentinels": None},
+        "kdbn.PublishedModel": {"sentinels": None},
+    },
 }
 
 

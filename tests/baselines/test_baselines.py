@@ -76,11 +76,13 @@ def test_no_window_spans_two_sequences():
         baselines.fit_nearest(series, order=12, sequence_id=np.arange(150) // 10)
 
 
-def test_a_sentinel_in_training_counts_as_a_gap():
-    series = example_series(150)
+def test_a_sentinel_from_training_counts_as_a_gap_everywhere():
+    def imputed(series):
+        return baselines.impute_nearest(baselines.fit_nearest(series, order=12), series[-12:]).mean
+
     with pytest.warns(jaxts.StatusWarning, match="sentinel"):
-        model = baselines.fit_nearest(np.nan_to_num(series, nan=-9999), order=12)
-    np.testing.assert_array_equal(model.windows, baselines.fit_nearest(series, order=12).windows)
+        coded = imputed(np.nan_to_num(example_series(150), nan=-9999))
+    np.testing.assert_array_equal(coded, imputed(example_series(150)))
 
 
 @pytest.mark.parametrize("method", ["svi", pytest.param("nuts", marks=pytest.mark.exhaustive)])

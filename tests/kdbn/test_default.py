@@ -242,10 +242,18 @@ def test_an_outage_does_not_erase_a_rise_in_the_noise():
     assert kdbn.impute(model, gappy).std[-1] == pytest.approx(10 * series.std(), rel=0.35)
 
 
-def test_a_sentinel_in_training_counts_as_a_gap():
-    series = autoregression(AR, 1000)
-    marked = np.arange(1000) % 97 == 5
+def test_a_sentinel_from_training_counts_as_a_gap_everywhere():
+    def results(code):
+        series = np.where(np.arange(1000) % 97 == 27, code, autoregression(AR, 1000))
+        model = fit(series)
+        stream, _ = kdbn.update(kdbn.start_stream(model, series, 12), code)
+        predictions = (
+            kdbn.forecast(model, series, 12),
+            kdbn.impute(model, series),
+            stream.prediction,
+        )
+        return np.concatenate([*(p.mean for p in predictions), stream.widths.offset])
+
     with pytest.warns(jaxts.StatusWarning, match="sentinel"):
-        p = kdbn.forecast(fit(np.where(marked, -9999, series)), series, 12)
-    expected = kdbn.forecast(fit(np.where(marked, np.nan, series)), series, 12)
-    np.testing.assert_array_equal(p.interval(0.95), expected.interval(0.95))
+        coded = results(-9999)
+    np.testing.assert_array_equal(coded, results(np.nan))
