@@ -9,7 +9,7 @@ from jaxts.dbn._explanation import Cause, Explanation
 from jaxts.dbn._fit import fit, fit_parameters, score
 from jaxts.dbn._forecast import StatePrediction, forecast, log_likelihood, simulate
 from jaxts.dbn._known import from_coefficients, from_tables
-from jaxts.dbn._library import Classification, Library, classify, fit_library, library
+from jaxts.dbn._library import Classification, Library, classify, fit_library, from_networks
 from jaxts.dbn._monitor import Checks, Monitor, fit_monitor, watch
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network
 
@@ -39,8 +39,8 @@ __all__ = [
     "fit_parameters",
     "forecast",
     "from_coefficients",
+    "from_networks",
     "from_tables",
-    "library",
     "log_likelihood",
     "score",
     "simulate",

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxts._core import as_count, compiled, is_traced, report
+from jaxts._core import Status, StatusError, as_count, as_number, compiled, compiled_for_one_use, in_transform, report
 from jaxts.dbn._columns import Columns, Name
 from jaxts.dbn._network import GaussianNetwork, Link, Network, named_links, table_cells
 from jaxts.dbn._parameters import estimate
@@ -47,10 +47,9 @@ def describe_change(row: int, columns: Columns, changed: Any, before: Any, after
     return Change(row, names, gained, lost)
 
 
-def as_rate(rate: Any, least: float) -> float:
-    if is_traced(rate) or np.ndim(rate) or not least <= rate <= 0.5:
-        raise ValueError(f"`false_alarm_rate` must lie between {least:g} and 0.5, but is {rate}.")
-    return float(rate)
+def refuse_tracing(function: str, *values: Any) -> None:
+    if in_transform(values):
+        raise ValueError(f"`{function}` runs on the host, so not under `jit` or `vmap`.")
 
 
 class _Segment(NamedTuple):
@@ -71,7 +70,7 @@ def find_changes(
     key: PRNGKeyArray,
     series: Any,
     *,
-    false_alarm_rate: float = 0.05,
+    false_alarm: float = 0.05,
     min_rows: int = 200,
     progress: bool = True,
     **options: Unpack[Options],
@@ -87,20 +86,20 @@ def find_changes(
     Args:
         key: The source of the random orders.
         series: As for `fit`.
-        false_alarm_rate: The most that an unchanged record's chance of showing a change may be.
+        false_alarm: The most that an unchanged record's chance of showing a change may be.
         min_rows: The fewest rows between changes, and at either end.
         progress: As for `fit`.
         **options: Those of `fit`.
     """
-    rate = as_rate(false_alarm_rate, 1e-3)
+    refuse_tracing("find_changes", key, series, false_alarm, options)
+    as_number(false_alarm, "false_alarm", low=1e-3, high=0.5)
     min_rows = as_count(min_rows, "min_rows", _BLOCKS // 2)
     problem = report(learning_problem(series, **options))
-    if is_traced(problem, key):
-        raise ValueError("`find_changes` returns a list, so it cannot run under `jit` or `vmap`.")
     lag, length = problem.scorer.max_lag, len(problem.values)
     scored, times = np.asarray(problem.scorer.weights), np.arange(length)
     if scored.sum() < 2 * min_rows:
-        raise ValueError(
+        raise StatusError(
+            Status.TOO_FEW_ROWS,
             f"`series` has {scored.sum()} rows with all their lags, but a change needs `min_rows`, "
             f"{min_rows}, on either side."
         )
@@ -119,8 +118,8 @@ def find_changes(
         block = np.full(length, _BLOCKS, np.int32)
         block[counted] = np.arange(len(counted)) * _BLOCKS // len(counted)
         own_key = jax.random.fold_in(key, whole.start + whole.stop)
-        p_value, cut = _test(own_key, problem, whole.network, block, orders=math.ceil(20 / rate))
-        if p_value > rate:
+        p_value, cut = _test(own_key, problem, whole.network, block, orders=math.ceil(20 / false_alarm))
+        if p_value > false_alarm:
             return [whole]
         candidates = counted[min_rows : len(counted) - min_rows + 1]
         row = int(np.clip(np.argmax(block == int(cut)), candidates[0], candidates[-1]))
@@ -144,13 +143,13 @@ def find_changes(
     return changes
 
 
-@compiled
+@compiled_for_one_use
 def _objectives(problem: Problem, weights: Array, links: Array) -> Float[Array, " variables"]:
     scorer, children = problem.scorer.on(weights), jnp.arange(len(links), dtype=jnp.int32)
     return jax.lax.map(lambda c: problem.rules.objective(scorer, c, links[c]), children)
 
 
-@compiled
+@compiled_for_one_use
 def _lead(problem: Problem, first: Network, second: Network, rows: Bool[Array, " length"]) -> Array:
     """The running sum of the log likelihood by which `first` beats `second`."""
     ahead, behind = (n.log_terms(problem.values, problem.position) for n in (first, second))

@@ -2,19 +2,23 @@
 
 import numbers
 from collections import Counter
-from typing import Any, NamedTuple
+from collections.abc import Container
+from typing import Any, NamedTuple, TypeGuard
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from jaxts._core import (
+    Names,
     Values,
     as_floats,
     as_matrix,
     check_time_index,
     column_names,
     is_traced,
+    matching_order,
     narrow,
     refuse_signs,
     storable,
@@ -48,6 +52,11 @@ class Columns(eqx.Module):
     def title(self, index: int) -> str:
         return title_of(self.names[index])
 
+    def label_values(self, width: int, dtype: Any) -> Float[np.ndarray, "variables states"]:
+        """The number that each label stands for, and NaN for binned variables."""
+        rows = [range(len(own)) if _are_text(own) else own or [np.nan] for own in self.labels]
+        return np.array([[*row, *[row[-1]] * (width - len(row))] for row in rows], dtype)
+
 
 class Column(NamedTuple):
     """Floats with NaN, or text with None, and whether the floats were integers."""
@@ -69,13 +78,14 @@ class Column(NamedTuple):
         signed = found == [-1, 1] or any(value < -1 for value in found)
         return [int(value) for value in found if value != -1 or signed]
 
-    def codes(self, labels: tuple[Any, ...]) -> Values:
+    def codes(self, labels: tuple[Any, ...]) -> np.ndarray:
         """The position of each value among `labels`, and NaN if it is not there."""
-        xp = jnp if is_traced(self.values) else np
-        codes = xp.full(len(self.values), np.nan, float if self.is_text else self.values.dtype)
-        for code, label in enumerate(labels):
-            codes = xp.where(self.values == label, code, codes)
-        return codes if self.is_text else xp.where(xp.isinf(self.values), np.inf, codes)
+        matches = [self.values == label for label in labels]
+        return np.select(matches, list(np.arange(len(labels), dtype=float)), np.nan)
+
+
+def _are_text(labels: Any) -> TypeGuard[tuple[str, ...]]:
+    return bool(labels) and isinstance(labels[0], str)
 
 
 def title_of(name: Name) -> str:
@@ -114,14 +124,17 @@ def _read_named(raw: Any, key: Name, name: str) -> Column:
         raise ValueError(f"Column {key!r} of {error}") from None
 
 
-def _split(data: Any, name: str) -> tuple[tuple[Name, ...] | None, list[Any]]:
-    """The names, if `data` has any, and its columns as they are."""
+def _split(data: Any, name: str) -> tuple[Names, Any]:
+    """The names, if `data` has any, and its columns as they are: a list, or an array's rows."""
     if (names := column_names(data, name)) is not None:
         if repeated := [key for key, count in Counter(names).items() if count > 1]:
             raise ValueError(f"`{name}` has several columns named {repeated[0]!r}. Rename them.")
-        unnamed = names == tuple(range(len(names)))
+        own_names = None if names == tuple(range(len(names))) else names
+        dtypes = list(set(data.dtypes))
+        if len(dtypes) == 1 and isinstance(dtypes[0], np.dtype):
+            return own_names, np.asarray(data).T
         times = time_column(data, name)
-        return None if unnamed else names, [data[key] for key in data.columns if key != times]
+        return own_names, [data[key] for key in data.columns if key != times]
     if hasattr(data, "name") and hasattr(data, "dtype"):
         return None if data.name in (None, "") else (as_name(data.name),), [data]
     try:
@@ -131,27 +144,42 @@ def _split(data: Any, name: str) -> tuple[tuple[Name, ...] | None, list[Any]]:
     if cells.dtype.kind == "U":
         cells = np.asarray(data, object)
     if cells.ndim != 2:
-        return None, [cells] if cells.ndim == 1 else list(as_matrix(cells, name).T)
-    return None, list(cells.T)
+        return None, cells[None] if cells.ndim == 1 else as_matrix(cells, name).T
+    return None, cells.T
 
 
-def learn_columns(data: Any, name: str, num_states: int | None, measured: Any) -> Columns:
-    """Integers and text hold states, except in the columns of which `measured(name, index)`."""
+def variables_of(data: Any, name: str) -> Columns:
+    """The columns of `data`, all taken as measurements."""
     names, raw = _split(data, name)
-    if not raw:
+    if not len(raw):
         raise ValueError(f"`{name}` has no columns.")
-    names = names or tuple(range(len(raw)))
-    labels = []
-    for index, (key, cells) in enumerate(zip(names, raw, strict=True)):
-        is_measured = measured(key, index)
-        labels.append(None if is_measured else _labels(_read_named(cells, key, name), num_states))
-        if len(labels[-1] or ()) > MAX_STATES:
+    return Columns(names or tuple(range(len(raw))), (None,) * len(raw))
+
+
+def learn_columns(data: Any, name: str, num_states: int | None, measured: Container[int]) -> Columns:
+    """Integers and text hold states, except at the positions `measured`."""
+    names, raw = variables_of(data, name).names, _split(data, name)[1]
+    read = {i: _read_named(raw[i], key, name) for i, key in enumerate(names) if i not in measured}
+    labels = {index: _labels(column, num_states) for index, column in read.items()}
+    for index, own in labels.items():
+        if own is not None and len(own) > MAX_STATES:
             raise ValueError(
-                f"Column {key!r} of `{name}` has {len(labels[-1])} different texts, but a variable "
-                f"has at most {MAX_STATES} states. Drop it if it holds times or identifiers. If it "
-                "holds readings, make its words gaps, as `frames.to_grid(missing=)` does."
+                f"Column {names[index]!r} of `{name}` has {len(own)} different texts, but a "
+                f"variable has at most {MAX_STATES} states. Drop it if it holds times or "
+                "identifiers. If it holds readings, make its words gaps, as "
+                "`frames.to_grid(missing=)` does."
             )
-    return Columns(names, tuple(labels))
+    whole = [c.values for c in read.values() if c.integer and not is_traced(c.values)]
+    # Where other columns have a state 2, a given `num_states` is not a count of -1, 0 and 1.
+    if num_states is None or (num_states == 3 and not any(np.any(v == 2) for v in whole)):
+        if any(map(are_signs, whole)):
+            refuse_signs("num_states")
+    return Columns(names, tuple(map(labels.get, range(len(names)))))
+
+
+def are_signs(values: Values) -> bool:
+    """Whether they are -1, 0 and 1, so that -1 could be a state or a gap."""
+    return bool(np.any(values == -1)) and set(np.unique(values[values == values])) == {-1, 0, 1}
 
 
 def _labels(column: Column, num_states: int | None) -> tuple[Label, ...] | None:
@@ -163,8 +191,6 @@ def _labels(column: Column, num_states: int | None) -> tuple[Label, ...] | None:
     if is_traced(column.values):
         return tuple(range(bound))
     found = column.distinct() or [0]
-    if num_states is None and found == [0, 1] and np.any(column.values == -1):
-        refuse_signs("num_states")
     if found[0] >= 0 and found[-1] < bound:
         return tuple(range(num_states or found[-1] + 1))
     return tuple(found) if len(found) <= max(bound, _MAX_INTEGER_LABELS) else None
@@ -179,23 +205,44 @@ def read_table(
 
 def wide_table(columns: Columns, data: Any, name: str, sequence: Values | None = None) -> Values:
     """`data` in its own precision, with labels replaced by their states and new ones by NaN."""
-    names, raw = _split(data, name)
-    if names is not None and columns.names != tuple(range(len(columns.names))):
-        if absent := [key for key in columns.names if key not in names]:
-            raise ValueError(f"`{name}` lacks the columns {listed(absent)}.")
-        raw = [raw[names.index(key)] for key in columns.names]
+    raw = _in_order(columns, *_split(data, name), name)
+    check_time_index(data, name, sequence)
+    if isinstance(raw, list) or raw.dtype.kind not in "biuf" or any(map(_are_text, columns.labels)):
+        each = [_as_numbers(*own, name) for own in zip(raw, columns.names, columns.labels, strict=True)]
+        table = (jnp if is_traced(each) else np).stack(each, axis=1)
+    else:
+        table = as_floats(raw.T, name)
+    if not any(columns.labels):
+        return table
+    xp = jnp if is_traced(table) else np
+    numbers = columns.label_values(max(len(own or ()) for own in columns.labels), table.dtype)
+    states = xp.where(np.isnan(numbers[None, :, 0]) | xp.isinf(table), table, np.nan)
+    for state in reversed(range(numbers.shape[1])):
+        states = xp.where(table == numbers[None, :, state], state, states)
+    return states
+
+
+def _in_order(columns: Columns, names: Names, raw: Any, name: str) -> Any:
+    """Those of the columns `raw` that the model has. Without names on both sides, by position."""
+    positions = set(range(len(columns.names)))
+    if names and names != columns.names and (set(columns.names) != positions or positions <= set(names)):
+        known = [index for index, key in enumerate(names) if key in columns.names]
+        order = matching_order(tuple(names[index] for index in known), columns.names, name)
+        return [raw[index] for index in (known if order is None else np.take(known, order))]
     if len(raw) != len(columns.names):
         raise ValueError(
             f"`{name}` must have {len(columns.names)} columns, as the training data did, "
             f"but has {len(raw)}."
         )
-    check_time_index(data, name, sequence)
-    table = []
-    for key, labels, cells in zip(columns.names, columns.labels, raw, strict=True):
-        column = _read_named(cells, key, name)
-        text = labels is not None and isinstance(labels[0], str)
-        if column.is_text != text and (column.is_text or column.distinct()):
-            wanted = f"the labels {listed(labels)}" if text else "numbers"
-            raise ValueError(f"Column {key!r} of `{name}` must hold {wanted}.")
-        table.append(column.values if labels is None else column.codes(labels))
-    return (jnp if is_traced(table) else np).stack(table, axis=1)
+    return raw
+
+
+def _as_numbers(raw: Any, key: Name, labels: tuple[Label, ...] | None, name: str) -> Values:
+    """One column as floats, in which text stands for the number of its state."""
+    column = _read_named(raw, key, name)
+    if column.is_text and _are_text(labels):
+        return column.codes(labels)
+    if column.is_text or (_are_text(labels) and column.distinct()):
+        wanted = "numbers" if column.is_text else f"the labels {listed(labels)}"
+        raise ValueError(f"Column {key!r} of `{name}` must hold {wanted}.")
+    return column.values

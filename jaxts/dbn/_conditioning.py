@@ -35,7 +35,10 @@ def of_weights(
     variance, covariance, unsettled = _unrolled(steady(model), known, steps, depth)
     mean = jnp.broadcast_to(model.levels, variance.shape)
     nodes = known.lags, known.variables
-    among = covariance[nodes]
+    # A gap stands in as noise that has nothing to do with the network.
+    seen = known.states >= 0
+    covariance = jnp.where(seen[None, None], covariance, 0)
+    among = jnp.where(seen[:, None], covariance[nodes], jnp.eye(len(seen), dtype=dtype))
     jitter = 16 * float(jnp.finfo(dtype).eps) * jnp.diag(jnp.diag(among))
     lower = jnp.linalg.cholesky(among + jitter)
     loading = solve_triangular(lower, covariance.reshape(-1, len(lower)).T, lower=True)
@@ -44,7 +47,8 @@ def of_weights(
     offset, scale = model.scaling.offset, model.scaling.scale
     edges = (model.discretiser.edges - offset[:, None]) / scale[:, None]
     bounds = jnp.pad(edges, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
-    targets = (known.values - offset[known.variables]) / scale[known.variables] - mean[nodes]
+    values = jnp.where(jnp.isnan(known.values), offset[known.variables], known.values)
+    targets = (values - offset[known.variables]) / scale[known.variables] - mean[nodes]
     fixed = solve_triangular(lower[:num_values, :num_values], targets[:num_values], lower=True)
     low, high = (bounds[known.variables, known.states + side] - mean[nodes] for side in (0, 1))
     exact = num_values == len(lower)

@@ -16,6 +16,7 @@ from jaxts._core import (
     as_floats,
     check_resolution,
     compiled,
+    compiled_for_one_use,
     data_status,
     flag,
     is_traced,
@@ -38,10 +39,12 @@ from jaxts.dbn._columns import (
     learn_columns,
     listed,
     read_table,
+    variables_of,
     wide_table,
 )
 
 _TYPICAL_VALUES = 32
+_SHORT_TABLE = 2048
 
 STRAY_STATES = "Under `jit` and `vmap`, integers must lie from -1 to `num_states` - 1."
 
@@ -128,12 +131,14 @@ def fit_discretiser(
             belongs to the state above.
     """
     return report(
-        learn_states(series, None, num_states, binning, limits)[0], BAD_SETTING=STRAY_STATES
+        learn_states(series, None, num_states, binning, limits)[0], BAD_SETTING=STRAY_STATES, TOO_FEW_ROWS="`series` needs at least 2."
     )
 
 
-def padded(values: Values, fill: float = np.nan) -> Values:
-    return pad_front(values, padded_length(len(values), per_octave=4), fill)
+def padded(values: Values) -> Values:
+    """Short tables share few lengths, since compiling costs them far more than spare rows do."""
+    per_octave = 1 if len(values) <= _SHORT_TABLE else 4
+    return pad_front(values, padded_length(len(values), 128, per_octave))
 
 
 @compiled
@@ -156,32 +161,45 @@ def learn_states(
     if num_states is not None:
         num_states = as_count(num_states, "num_states", 2, MAX_STATES)
 
-    def is_measured(name: Any, index: int) -> bool:
-        if isinstance(limits, Mapping):
-            return measured or name in limits or (isinstance(name, str) and index in limits)
-        return measured or limits is not None
-
-    columns = learn_columns(series, "series", num_states, is_measured)
+    variables = variables_of(series, "series")
+    given = _given_edges(variables, limits)
+    columns = variables if measured else learn_columns(series, "series", num_states, given)
     wide = wide_table(columns, series, "series", sequence)
     values = padded(narrow(wide, "series"))
-    for index, name in enumerate(columns.names):
-        if columns.labels[index] is None:
+    for index, (name, labels) in enumerate(zip(columns.names, columns.labels, strict=True)):
+        if labels is None:
             check_resolution(wide[:, index], f"series[{name!r}]")
-    given = _given_edges(columns, limits)
-    bins = (num_states or DEFAULT_STATES) if any(e is None for e in given) else 0
-    cuts = max(1, bins - 1, *(len(edges) for edges in given if edges is not None))
-    fixed = np.full((len(given), cuts), np.nan, values.dtype)
-    for row, edges in zip(fixed, given, strict=True):
-        if edges is not None:
-            row[:] = np.pad(edges, (0, cuts - len(edges)), constant_values=np.inf)
-    labelled = label_values(columns, cuts + 1, values.dtype)
-    strays = np.False_
+        else:
+            given[index] = np.arange(len(labels) - 1) + 0.5
+    learnt = np.array([index not in given for index in range(len(columns.names))])
+    bins = (num_states or DEFAULT_STATES) if learnt.any() else 0
+    cuts = max(1, bins - 1, *map(len, given.values()))
+    fixed = np.full((len(learnt), cuts), np.inf, values.dtype)
+    for index, edges in given.items():
+        fixed[index, : len(edges)] = edges
+    status = np.int32(Status.OK)
     if is_traced(values) and columns.labels[0] is not None:
-        fixed, strays = _traced_states(series, fixed, trim=num_states is None)
-    edges, typical, values, status = _fit(
-        values, fixed, labelled, strays, bins=bins, binning=binning, measured=None in columns.labels
-    )
+        fixed, status = _traced_states(series, fixed, trim=num_states is None)
+    if bins:
+        values, status = tamed(values, learnt, status)
+    labelled = columns.label_values(cuts + 1, values.dtype)
+    ordered = _ordered(values) if None in columns.labels else None
+    edges, typical, status = _fit(values, ordered, fixed, learnt, labelled, status, bins=bins, binning=binning)
     return Discretiser(edges, typical, columns, status), values
+
+
+@compiled_for_one_use
+def tamed(values: Array, chosen: Bool[Array, " variables"], status: Array) -> tuple[Array, Array]:
+    """`values` with the sentinels of the `chosen` columns as gaps, and the status with theirs."""
+    tame, wild = without_wild_values(jnp.where(chosen[None], values, jnp.nan))
+    return jnp.where(chosen[None], tame, values), worst(status, wild)
+
+
+def _ordered(values: Values) -> Values:
+    """Each column sorted, with NaN last. On a CPU, NumPy does that many times faster than XLA."""
+    if is_traced(values):
+        return jnp.sort(jax.lax.stop_gradient(values).T, stable=False)
+    return np.sort(np.ascontiguousarray(np.asarray(values).T))
 
 
 def of_labels(columns: Columns, dtype: Any) -> Discretiser:
@@ -189,31 +207,21 @@ def of_labels(columns: Columns, dtype: Any) -> Discretiser:
     counts = np.array([len(labels or ()) for labels in columns.labels])
     cuts = np.arange(max(1, counts.max() - 1))
     edges = np.where(cuts < counts[:, None] - 1, cuts + 0.5, np.inf).astype(dtype)
-    typical = np.repeat(label_values(columns, len(cuts) + 1, dtype)[..., None], _TYPICAL_VALUES, -1)
+    typical = np.repeat(columns.label_values(len(cuts) + 1, dtype)[..., None], _TYPICAL_VALUES, -1)
     edges, typical, status = jax.device_put((edges, typical, np.int32(Status.OK)))
     return Discretiser(edges, typical, columns, status)
 
 
-def label_values(columns: Columns, width: int, dtype: Any) -> Float[np.ndarray, "variables states"]:
-    """The number that each label stands for, and NaN for binned variables."""
-    values = np.full((len(columns.names), width), np.nan, dtype)
-    for row, labels in zip(values, columns.labels, strict=True):
-        if labels is not None:
-            numbers = range(len(labels)) if isinstance(labels[0], str) else labels
-            row[:] = np.pad(numbers, (0, width - len(labels)), mode="edge")
-    return values
-
-
 def _traced_states(series: Any, edges: Values, trim: bool) -> tuple[Array, Array]:
-    """The edges that a plain call would give traced integers, and whether any lies beyond them."""
+    """The edges that a plain call would give traced integers, and BAD_SETTING if any is no state."""
     states = jnp.asarray(series).astype(jnp.int32).reshape(-1, len(edges))
     strays = jnp.any((states < -1) | (states > edges.shape[1]))
     highest = jnp.max(states, axis=0, initial=0).astype(edges.dtype)[:, None]
-    return jnp.where(trim & (edges > highest), jnp.inf, edges), strays
+    return jnp.where(trim & (edges > highest), jnp.inf, edges), flag(strays, Status.BAD_SETTING)
 
 
-def _given_edges(columns: Columns, limits: Any) -> list[np.ndarray | None]:
-    given = [None if s is None else np.arange(len(s) - 1) + 0.5 for s in columns.labels]
+def _given_edges(columns: Columns, limits: Any) -> dict[int, np.ndarray]:
+    given = {}
     if limits is not None and not isinstance(limits, Mapping):
         limits = dict.fromkeys(columns.names, limits)
     for variable, values in (limits or {}).items():
@@ -228,37 +236,30 @@ def _given_edges(columns: Columns, limits: Any) -> list[np.ndarray | None]:
     return given
 
 
-@compiled
+@compiled_for_one_use
 def _fit(
     values: Array,
-    fixed: Array,
+    ordered: Array | None,
+    edges: Array,
+    learnt: Bool[Array, " variables"],
     labelled: Array,
-    strays: Array,
+    status: Array,
     *,
     bins: int,
     binning: Binning,
-    measured: bool,
-) -> tuple[Array, Array, Array, Array]:
-    """Edges, typical values, the table without sentinels, and a status. NaN edges are learnt."""
-    edges, wild = fixed, np.int32(Status.OK)
-    checked = data_status(values)
-    if bins:
-        learnt_columns = jnp.isnan(fixed[:, 0])[None]
-        tamed, wild = without_wild_values(jnp.where(learnt_columns, values, jnp.nan))
-        values = jnp.where(learnt_columns, tamed, values)
+) -> tuple[Array, Array, Array]:
+    """The `edges` with those to be `learnt` filled in, the typical values, and a status."""
     typical = jnp.repeat(labelled[..., None], _TYPICAL_VALUES, axis=-1)
-    if measured:
-        finite = jax.lax.stop_gradient(jnp.where(jnp.isfinite(values), values, jnp.inf))
-        ordered = jax.lax.sort(finite.T, is_stable=False)
+    if ordered is not None:
+        ordered = jnp.where(jnp.isfinite(ordered), ordered, jnp.inf)
         if bins:
-            learnt = jax.vmap(lambda column: bin_edges(column, bins, binning))(ordered)
-            spare = (0, 0), (0, fixed.shape[1] - bins + 1)
-            learnt = jnp.pad(learnt, spare, constant_values=jnp.inf)
-            edges = jnp.where(jnp.isnan(fixed), learnt, fixed)
+            found = jax.vmap(lambda column: bin_edges(column, bins, binning))(ordered)
+            spare = (0, 0), (0, edges.shape[1] - bins + 1)
+            edges = jnp.where(learnt[:, None], jnp.pad(found, spare, constant_values=jnp.inf), edges)
         typical = jnp.where(jnp.isnan(typical), jax.vmap(_typical)(ordered, edges), typical)
-    empty = flag(jnp.all(jnp.isnan(values)), Status.TOO_FEW_ROWS)
-    status = worst(checked, wild, empty, flag(strays, Status.BAD_SETTING))
-    return *void_if_failed((edges, typical), status), values, status
+    empty = flag(jnp.sum(jnp.any(~jnp.isnan(values), axis=1)) < 2, Status.TOO_FEW_ROWS)
+    status = worst(status, data_status(values), empty)
+    return *void_if_failed((edges, typical), status), status
 
 
 def _typical(ordered: Array, edges: Array) -> Float[Array, "states quantiles"]:

@@ -8,13 +8,17 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import Values, as_count, as_floats, is_traced, narrow
+from jaxts.dbn._columns import read_column
 from jaxts.dbn._network import Network
 
 Readings = Mapping[tuple[Any, int], Any]
 
 
 class Known(NamedTuple):
-    """Nodes, each with a value, or else with a state and NaN. Those with values come first."""
+    """Nodes, each with a value, or else with a state and NaN. Those with values come first.
+
+    A gap has NaN and the state -1.
+    """
 
     variables: Int[Array, " nodes"]
     lags: Int[Array, " nodes"]
@@ -22,7 +26,8 @@ class Known(NamedTuple):
     values: Float[Array, " nodes"]
 
 
-def as_known(model: Network, states: Readings | None, values: Readings | None) -> Known:
+def as_known(model: Network, states: Readings | None, values: Readings | None) -> tuple[Known, int]:
+    """The nodes, and how many of them come with values."""
     columns, dtype = model.discretiser.columns, model.discretiser.edges.dtype
     measured: dict[tuple[int, int], Any] = {}
     stated: dict[tuple[int, int], Any] = {}
@@ -39,32 +44,35 @@ def as_known(model: Network, states: Readings | None, values: Readings | None) -
                 stated[variable, lag] = _as_state(model, variable, reading)
             else:
                 measured[variable, lag] = _as_value(reading, columns.title(variable), dtype)
-    if not measured and not stated:
-        raise ValueError("There is nothing to explain. Give `states` or `values`.")
     xp: Any = jnp if is_traced(list(measured.values()), list(stated.values())) else np
-    variables, lags = np.array([*measured, *stated], np.int32).T
-    return Known(
+    variables, lags = np.array([*measured, *stated], np.int32).reshape(-1, 2).T
+    known = Known(
         variables,
         lags,
-        xp.asarray([0] * len(measured) + [*stated.values()], np.int32),
+        xp.asarray([-1] * len(measured) + [*stated.values()], np.int32),
         xp.asarray([*measured.values()] + [np.nan] * len(stated), dtype),
     )
+    if xp is np and np.all(np.isnan(known.values) & (known.states < 0)):
+        raise ValueError("There is nothing to explain. Give `states` or `values` that are no gaps.")
+    return known, len(measured)
 
 
 def _as_value(reading: Any, title: str, dtype: Any) -> Values:
     value = as_floats(reading, "values")
-    if value.ndim or (isinstance(value, np.ndarray) and not np.isfinite(value)):
-        raise ValueError(
-            f"`values` must give {title} one finite number, not {reading}. Leave out any gap."
-        )
+    if value.ndim:
+        raise ValueError(f"`values` must give {title} one number, not {reading}.")
     return narrow(value, "values", dtype)
 
 
 def _as_state(model: Network, variable: int, reading: Any) -> Any:
-    """The number of the state with this label. A traced label that no state has becomes -1."""
+    """The number of the state with this label: -1 for a gap, and too high if a traced one is none."""
+    discretiser = model.discretiser
     if not is_traced(reading):
-        return model.discretiser.state_number(variable, reading)
-    labels = model.discretiser.labels(variable)
-    numbers = range(len(labels)) if isinstance(labels[0], str) else labels
-    matches = jnp.asarray(reading).astype(jnp.float32) == np.array(numbers, np.float32)
-    return jnp.where(jnp.any(matches), jnp.argmax(matches).astype(jnp.int32), -1)
+        column = read_column([reading], "states") if np.ndim(reading) == 0 else None
+        gap = column is not None and not column.is_text and np.isnan(column.values[0])
+        return -1 if gap else discretiser.state_number(variable, reading)
+    numbers = discretiser.columns.label_values(discretiser.width, np.float32)[variable]
+    numbers = np.where(np.isnan(numbers), np.arange(len(numbers), dtype=np.float32), numbers)
+    label = jnp.asarray(reading).astype(jnp.float32)
+    state = jnp.argmax(jnp.append(label == numbers, True)).astype(jnp.int32)
+    return jnp.where(jnp.isnan(label), -1, state)

@@ -44,6 +44,7 @@ def explain(
         states: {(variable, lag): state}. Lag 0 is now. A variable is a name or a position, and a
             state is a label or the number of a bin.
         values: {(variable, lag): value} in the data's units. A discrete network bins it.
+            Here and in `states`, NaN or None is a gap, which says nothing.
         depth: The oldest lag to explain. By default, 2 `max_lag` before the oldest evidence.
         effective_samples: Draw until the weighted samples are worth this many. The standard
             errors are then about 0.5 / √effective_samples at most, so by default an error of 0.02
@@ -53,7 +54,7 @@ def explain(
             its start, which keeps slowly switching variables right.
     """
     check_network(model)
-    known = as_known(model, states, values)
+    known, num_values = as_known(model, states, values)
     oldest = int(known.lags.max())
     depth = oldest + 2 * model.max_lag if depth is None else as_count(depth, "depth", oldest)
     warm_up = None if warm_up is None else as_count(warm_up, "warm_up", 0, 2**24)
@@ -61,8 +62,6 @@ def explain(
     wanted = np.asarray(as_count(effective_samples, "effective_samples"), known.values.dtype)
     most = np.int32(as_count(max_samples, "max_samples", maximum=2**30))
     budget = Budget(wanted, most)
-    columns = model.discretiser.columns
-    num_values = sum(columns.labels[columns.index(v)] is None for v, _ in values or ())
     why = _explain(
         key,
         model,
@@ -115,12 +114,12 @@ def _explain(
     observed = observed.at[known.lags, known.variables].set(states)
     behind = _behind(model, known)
     if isinstance(model, GaussianNetwork):
-        found = of_weights(key, model, known, num_values, depth, budget, warm_up)
+        found = of_weights(key, model, known._replace(states=states), num_values, depth, budget, warm_up)
     else:
         assert isinstance(model, DiscreteNetwork)
         found = of_tables(key, model, observed, behind, budget, warm_up)
 
-    stray = (states < 0) | (states >= discretiser.num_states[known.variables])
+    stray = states >= discretiser.num_states[known.variables]
     status = worst(
         model.status,
         flag(jnp.isinf(known.values), Status.INFINITE_INPUT),

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import as_count, compiled, padded_length, report, take_rows, void_if_failed
-from jaxts.dbn._columns import Name, learn_columns
+from jaxts.dbn._columns import Name, variables_of
 from jaxts.dbn._network import Network
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, Problem, learning_problem
@@ -72,9 +72,7 @@ def fit_parameters(series: Any, links: Iterable[Any], **options: Unpack[Options]
     if "required" in options:
         raise ValueError("`fit_parameters` takes its links as `links`, not as `required`.")
     links = list(links)
-    parsed = parse_links(
-        learn_columns(series, "series", None, lambda *_: True), links, "links", None
-    )
+    parsed = parse_links(variables_of(series, "series"), links, "links", None)
     children = [child for _, child, _ in parsed]
     options.setdefault("max_lag", max((lag for *_, lag in parsed), default=1))
     options.setdefault("max_parents", max(map(children.count, children), default=1))

@@ -5,9 +5,8 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.custom_batching import sequential_vmap
 
-from jaxts._core import concurrent_calls, in_threads, in_transform, progress_bar
+from jaxts._core import concurrent_calls, in_threads, in_transform, member_by_member, progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,5 +47,5 @@ def stacked(
     indices = np.arange(count, dtype=np.int32)
     if not in_transform(shared):
         return np.stack(each(lambda i: function(*shared, i), list(indices), unit, progress))
-    loop = sequential_vmap(lambda own: jax.lax.map(lambda i: function(*own, i), indices))
+    loop = member_by_member(lambda own: jax.lax.map(lambda i: function(*own, i), indices))
     return loop(jax.lax.stop_gradient(shared))

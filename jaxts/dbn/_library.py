@@ -1,6 +1,6 @@
 """One network per operating state, and telling from the latest rows which state holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 import equinox as eqx
@@ -12,7 +12,11 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import (
     Status,
     StatusError,
-    as_probability,
+    as_number,
+    check_aligned,
+    narrow,
+    number_status,
+    pad_back,
     chain_step,
     compiled,
     filter_chain,
@@ -25,9 +29,9 @@ from jaxts._core import (
     void_if_failed,
     worst,
 )
-from jaxts.dbn._columns import Column, listed, read_column
+from jaxts.dbn._columns import Column, are_signs, listed, read_column
 from jaxts.dbn._discretiser import padded
-from jaxts.dbn._network import Network, check_network, read_rows
+from jaxts.dbn._network import DiscreteNetwork, Network, check_network, read_rows
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, count_rows, learning_problem
 from jaxts.dbn._search import search
@@ -81,23 +85,13 @@ def fit_library(
     The networks share their variables' states. Rows labelled None, NaN or -1 serve only as the
     past of others. `labels` must not be traced. The options are those of `fit`.
     """
-    if is_traced(labels):
-        raise ValueError("`labels` fixes the number of networks, so it must not be traced.")
-    if np.shape(labels) not in ((count_rows(series),), (count_rows(series), 1)):
-        raise ValueError(
-            f"`labels` must have one entry for each row, not shape {np.shape(labels)}."
-        )
-    column = read_column(np.ravel(labels) if np.ndim(labels) == 2 else labels, "labels")
-    if not column.is_text and np.all(
-        (column.values == np.round(column.values)) | np.isnan(column.values)
-    ):
-        column = Column(column.values, integer=bool(np.isfinite(column.values).any()))
-    problem = learning_problem(series, **options)
+    column = _read_labels(labels, series)
     names = tuple(column.distinct())
     if not 0 < len(names) <= MAX_NETWORKS:
         raise ValueError(
             f"`labels` must name 1 to at most {MAX_NETWORKS} states, not {len(names)}."
         )
+    problem = learning_problem(series, **options)
     codes, scorer = padded(column.codes(names)), problem.scorer
     networks = []
     for code, name in enumerate(names):
@@ -109,10 +103,30 @@ def fit_library(
         networks.append(
             estimate(problem, search(scorer.on(weights), problem.rules, progress), rows)
         )
-    return report(Library(tuple(networks), names, _worst(*(n.status for n in networks))))
+    return report(_joined(networks, names))
 
 
-def library(networks: Mapping[Any, Network]) -> Library:
+def _read_labels(labels: Any, series: Any) -> Column:
+    if is_traced(labels):
+        raise ValueError("`labels` fixes the number of networks, so it must not be traced.")
+    if np.shape(labels) not in ((count_rows(series),), (count_rows(series), 1)):
+        raise ValueError(
+            f"`labels` must have one entry for each row, not shape {np.shape(labels)}."
+        )
+    check_aligned(series, "series", labels, "labels")
+    column = read_column(np.ravel(labels) if np.ndim(labels) == 2 else labels, "labels")
+    if column.is_text:
+        return column
+    values = narrow(column.values, "labels", float)
+    if are_signs(values):
+        raise ValueError(
+            "`labels` of -1, 0 and 1 may be three states, or two with -1 for no label. Use NaN or "
+            "None for no label. If -1 is a state, add 1 to them all."
+        )
+    return Column(column.values, integer=np.array_equal(values, np.round(values), equal_nan=True))
+
+
+def from_networks(networks: Mapping[Any, Network]) -> Library:
     """A library from {label: network}. Discrete networks must share a discretiser."""
     if not networks:
         raise ValueError("`networks` is empty.")
@@ -121,7 +135,7 @@ def library(networks: Mapping[Any, Network]) -> Library:
         check_network(network)
         ours, theirs = network.discretiser, first.discretiser
         alike = type(network) is type(first) and ours.columns == theirs.columns
-        if alike and not is_traced(ours, theirs) and not hasattr(network, "scaling"):
+        if alike and not is_traced(ours, theirs) and isinstance(network, DiscreteNetwork):
             alike = np.array_equal(ours.edges, theirs.edges)
         if not alike:
             raise ValueError(
@@ -129,7 +143,7 @@ def library(networks: Mapping[Any, Network]) -> Library:
                 "likelihoods cannot be compared. Fit them with one `discretiser`."
             )
     labels = tuple(label.item() if isinstance(label, np.generic) else label for label in networks)
-    return Library(tuple(networks.values()), labels, _worst(*(n.status for n in networks.values())))
+    return _joined(networks.values(), labels)
 
 
 def classify(
@@ -141,7 +155,7 @@ def classify(
     the same data. The cost is O(rows variables networks).
 
     Args:
-        library: From `fit_library` or `library`.
+        library: From `fit_library` or `from_networks`.
         series: The next rows.
         stay: The probability that a state lasts another row. Lower it to follow switches sooner.
         after: The result for the rows just before. A stream in pieces then equals one pass.
@@ -149,9 +163,7 @@ def classify(
     if not isinstance(library, Library):
         raise ValueError(f"`library` must come from `dbn.fit_library`, not be a {type(library)}.")
     values = read_rows(library.networks[0], series, "series")
-    stay = as_probability(stay, "stay", values.dtype)
-    if stay.ndim:
-        raise ValueError("`stay` must be one number. Use `jax.vmap` for several.")
+    stay = as_number(stay, "stay", values.dtype, 0, 1)
     lag, count = max(network.max_lag for network in library.networks), len(library.networks)
     recent = np.full((lag, values.shape[1]), np.nan, values.dtype)
     start = recent, np.zeros(count, values.dtype), np.int32(0)
@@ -160,8 +172,7 @@ def classify(
         if not fits or after.labels != library.labels:
             raise ValueError("`after` must be what `classify` returned for the same library.")
         start = after.recent, after.log_prior, after.status
-    spare = (0, padded_length(len(values), 16) - len(values)), (0, 0)
-    rows = (jnp if is_traced(values) else np).pad(values, spare, constant_values=np.nan)
+    rows = pad_back(values, padded_length(len(values), 16))
     result = _classify(library, rows, np.int32(len(values)), stay, *start)
     kept = take_rows(result.probabilities, slice(len(values)))
     return report(
@@ -169,7 +180,11 @@ def classify(
     )
 
 
-_worst = compiled(worst)
+def _joined(networks: Iterable[Network], labels: tuple[Any, ...]) -> Library:
+    networks = tuple(networks)
+    statuses = [network.status for network in networks]
+    status = worst(*statuses) if is_traced(statuses) else jax.device_put(np.max(statuses))
+    return Library(networks, labels, status)
 
 
 @compiled
@@ -199,7 +214,7 @@ def _classify(
         status,
         library.status,
         flag(jnp.isinf(rows), Status.INFINITE_INPUT),
-        flag(~((stay >= 0) & (stay <= 1)), Status.BAD_SETTING),
+        number_status(stay, 0, 1),
     )
     result = Classification(
         probabilities=jnp.exp(log_posteriors),

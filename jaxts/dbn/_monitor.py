@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import as_count, compiled, is_traced, report, storable
-from jaxts.dbn._changes import Change, as_rate, describe_change
+from jaxts._core import Status, StatusError, as_count, as_number, compiled, report, storable
+from jaxts.dbn._changes import Change, describe_change, refuse_tracing
 from jaxts.dbn._climb import climb
 from jaxts.dbn._jobs import each
 from jaxts.dbn._network import GaussianNetwork, Network, read_rows
@@ -30,7 +30,11 @@ _MOST_SURPRISE = 2.0
 
 @storable("dbn.Monitor")
 class Monitor(eqx.Module):
-    """A reference `network`, each variable's alarm `limits` in nats, and the stream so far."""
+    """A reference `network`, each variable's alarm `limits` in nats, and the stream so far.
+
+    Attributes:
+        alarm_runs: For how many checks in a row each variable has now been in alarm.
+    """
 
     network: Network
     rules: Rules
@@ -39,6 +43,7 @@ class Monitor(eqx.Module):
     rows_seen: Int[Array, ""]
     every: int = eqx.field(static=True)
     status: Int[Array, ""]
+    alarm_runs: Int[Array, " variables"] | None = None
 
     @property
     def window(self) -> int:
@@ -54,7 +59,7 @@ class Checks:
         evidence: In nats, for a change in each variable there.
         alarm: Where that passes the limit.
         parents: The relearnt parents, and `lags` their lags.
-        monitor: The monitor that made them.
+        monitor: The monitor as it was before them.
     """
 
     rows: Int[np.ndarray, " checks"]
@@ -64,26 +69,30 @@ class Checks:
     lags: Int[np.ndarray, "checks variables slots"]
     monitor: Monitor = dataclasses.field(repr=False)
 
-    def changes(self) -> list[Change]:
-        """A change at each check where variables begin a run of alarms.
+    @property
+    def status(self) -> Int[Array, ""]:
+        return self.monitor.status
 
-        Its links are read one window later, when no older row is left in it, or else from the last
-        alarm of the run. A link that is too weak to show in one window counts as lost.
+    def changes(self) -> list[Change]:
+        """A change for each check where variables begin a run of alarms.
+
+        Its links are read one window later, when no older row is left in it, or else from the
+        latest alarm. Until then the next `watch` gives the change again, with the same `row` and
+        better links. A link that is too weak to show in one window counts as lost.
         """
-        network, found = self.monitor.network, []
-        begins = self.alarm & ~np.pad(self.alarm, ((1, 0), (0, 0)))[:-1]
-        reach = -(-self.monitor.window // self.monitor.every) + 1
-        children = np.arange(self.alarm.shape[1])
-        for check in np.flatnonzero(begins.any(axis=1)):
-            lasting = np.cumprod(self.alarm[check : check + reach], axis=0).sum(axis=0)
-            latest = check + np.maximum(lasting - 1, 0), children
-            before, after = (
-                (network.parents, network.lags),
-                (self.parents[latest], self.lags[latest]),
-            )
-            row, columns = int(self.rows[check]), network.discretiser.columns
-            found.append(describe_change(row, columns, begins[check], before, after))
-        return found
+        network, every = self.monitor.network, self.monitor.every
+        runs = _alarm_runs(self.monitor, self.alarm)[1:]
+        recent = self.alarm & ((runs - 2) * every < self.monitor.window)
+        began = self.rows[:, None] - (runs - 1) * every
+        columns, before = network.discretiser.columns, (network.parents, network.lags)
+
+        def change(row: int) -> Change:
+            own = recent & (began == row)
+            latest = np.argmax(runs * own, axis=0), np.arange(own.shape[1])
+            after = self.parents[latest], self.lags[latest]
+            return describe_change(row, columns, own.any(axis=0), before, after)
+
+        return list(map(change, np.unique(began[recent]).tolist()))
 
 
 def fit_monitor(
@@ -91,7 +100,7 @@ def fit_monitor(
     *,
     window: int = 500,
     every: int | None = None,
-    false_alarm_rate: float = 0.001,
+    false_alarm: float = 0.001,
     progress: bool = True,
     **options: Unpack[Options],
 ) -> Monitor:
@@ -107,20 +116,21 @@ def fit_monitor(
         series: Normal rows, at least four windows of them.
         window: The rows in a check. A longer one sees weaker changes, and names links better.
         every: The rows between checks; a quarter of the window by default.
-        false_alarm_rate: The most that the share of checks with an alarm may be, while nothing
+        false_alarm: The most that the share of checks with an alarm may be, while nothing
             changes.
         progress: As for `fit`.
         **options: Those of `fit`.
     """
     window = as_count(window, "window", 16)
     every = window // 4 if every is None else as_count(every, "every")
-    rate = as_rate(false_alarm_rate, 1e-12)
+    refuse_tracing("fit_monitor", series, false_alarm, options)
+    rate = float(as_number(false_alarm, "false_alarm", high=0.5))
     problem = learning_problem(series, **options)
-    _refuse_tracing(problem)
     lag = problem.scorer.max_lag
     counted = lag + np.flatnonzero(np.asarray(problem.scorer.weights))
     if len(counted) < _LEAST_WINDOWS * window:
-        raise ValueError(
+        raise StatusError(
+            Status.TOO_FEW_ROWS,
             f"`series` has {len(counted)} rows with all their lags, but the limits need "
             f"{_LEAST_WINDOWS} windows of {window}. Give more rows or a shorter `window`."
         )
@@ -150,8 +160,8 @@ def watch(monitor: Monitor, series: Any, *, progress: bool = True) -> tuple[Moni
     """
     if not isinstance(monitor, Monitor):
         raise ValueError(f"`monitor` must come from `dbn.fit_monitor`, not be a {type(monitor)}.")
+    refuse_tracing("watch", monitor, series)
     values = read_rows(monitor.network, series, "series")
-    _refuse_tracing(monitor, values)
     seen, span = int(monitor.rows_seen), len(monitor.recent)
     joined = np.concatenate([monitor.recent, values])
     stops = np.arange(monitor.every - seen % monitor.every, len(values) + 1, monitor.every)
@@ -165,14 +175,22 @@ def watch(monitor: Monitor, series: Any, *, progress: bool = True) -> tuple[Moni
     for index, found in enumerate(each(check, stops.tolist(), " checks", progress)):
         evidence[index], parents[index], lags[index] = found
     alarm = evidence > np.asarray(monitor.limits)
-    recent, rows_seen = jax.device_put((joined[-span:], np.int32(seen + len(values))))
-    following = dataclasses.replace(monitor, recent=recent, rows_seen=rows_seen)
-    return following, Checks(seen + stops - 1, evidence, alarm, parents, lags, monitor)
+    stream = {
+        "recent": joined[-span:],
+        "rows_seen": np.int32(seen + len(values)),
+        "alarm_runs": _alarm_runs(monitor, alarm)[-1],
+    }
+    checks = report(Checks(seen + stops - 1, evidence, alarm, parents, lags, monitor))
+    return dataclasses.replace(monitor, **jax.device_put(stream)), checks
 
 
-def _refuse_tracing(*values: Any) -> None:
-    if is_traced(values):
-        raise ValueError("A monitor runs on the host, so not under `jit` or `vmap`.")
+def _alarm_runs(monitor: Monitor, alarm: np.ndarray) -> Int[np.ndarray, "checks+1 variables"]:
+    """`Monitor.alarm_runs` before these checks, and after each."""
+    runs = np.zeros((len(alarm) + 1, alarm.shape[1]), np.int32)
+    runs[0] = 0 if monitor.alarm_runs is None else monitor.alarm_runs
+    for check, raised in enumerate(alarm):
+        runs[check + 1] = raised * (runs[check] + 1)
+    return runs
 
 
 @compiled

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Scaling, compiled, masked_mean, non_finite, void_if_failed, worst
+from jaxts._core import Scaling, compiled_for_one_use, masked_mean, non_finite, void_if_failed, worst
 from jaxts.dbn._discretiser import to_states
 from jaxts.dbn._moments import noise_floor
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network, regressors, table_cells
@@ -13,7 +13,7 @@ from jaxts.dbn._problem import Problem
 from jaxts.dbn._scorer import split_links
 
 
-@compiled
+@compiled_for_one_use
 def estimate(
     problem: Problem,
     links: Int[Array, "variables slots"],

@@ -16,8 +16,9 @@ from jaxts._core import (
     StatusError,
     Values,
     as_count,
+    as_number,
     as_sequence_id,
-    compiled,
+    compiled_for_one_use,
     data_status,
     fit_scaling,
     flag,
@@ -25,16 +26,15 @@ from jaxts._core import (
     pad_front,
     position_in_sequence,
     report,
-    setting_status,
-    without_wild_values,
+    number_status,
     worst,
 )
 from jaxts.dbn._bins import Binning
 from jaxts.dbn._columns import read_table
 from jaxts.dbn._counts import Score, TableScorer
-from jaxts.dbn._discretiser import STRAY_STATES, Discretiser, learn_states, padded, to_states
+from jaxts.dbn._discretiser import STRAY_STATES, Discretiser, learn_states, padded, tamed, to_states
 from jaxts.dbn._moments import LinearScorer
-from jaxts.dbn._rules import Rules, as_number, as_rules
+from jaxts.dbn._rules import Rules, as_rules
 from jaxts.dbn._scorer import Scorer
 
 MAX_PARENTS = 8
@@ -112,9 +112,9 @@ def learning_problem(
         dtype = discretiser.edges.dtype
         values = padded(read_table(discretiser.columns, series, "series", dtype, sequence))
         if continuous:
-            values, status = _tamed(values, discretiser.status)
+            values, status = tamed(values, np.ones(values.shape[1], bool), discretiser.status)
             discretiser = dataclasses.replace(discretiser, status=status)
-    check_size(values.shape[1], max_lag, max_parents, 1 if continuous else discretiser.width)
+    _check_size(values.shape[1], max_lag, max_parents, 1 if continuous else discretiser.width)
     rules = as_rules(
         discretiser.columns,
         values.dtype,
@@ -152,7 +152,7 @@ def count_rows(series: Any) -> int:
         ) from None
 
 
-def check_size(variables: int, max_lag: int, max_parents: int, width: int) -> None:
+def _check_size(variables: int, max_lag: int, max_parents: int, width: int) -> None:
     if max(variables, width ** (max_parents + 1)) * variables * max_lag > MAX_CELLS:
         raise ValueError(
             f"{variables} variables of up to {width} states, with {max_lag} lags and {max_parents} "
@@ -168,12 +168,6 @@ def _check_shared(discretiser: Any, continuous: bool, alone: bool) -> None:
         raise ValueError("`discretiser` fixes the states, so leave out `num_states` and `limits`.")
     if continuous and any(discretiser.columns.labels):
         raise ValueError("A continuous network needs a `discretiser` that was fitted to floats.")
-
-
-@compiled
-def _tamed(values: Array, status: Array) -> tuple[Array, Array]:
-    values, wild = without_wild_values(values)
-    return values, worst(status, wild)
 
 
 def positions(values: Values, sequence: Values) -> Int[Array, " rows"]:
@@ -204,7 +198,7 @@ def make_scorer(
     )
 
 
-@compiled
+@compiled_for_one_use
 def _pose(
     values: Array,
     sequence: Array,
@@ -221,7 +215,7 @@ def _pose(
         discretiser.status,
         data_status(values),
         rules.status,
-        setting_status(smoothing),
+        number_status(smoothing),
         flag(jnp.sum(scorer.weights) < 2, Status.TOO_FEW_ROWS),
     )
     return Problem(values, position, discretiser, scaling, scorer, rules, smoothing, status)

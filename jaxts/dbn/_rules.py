@@ -10,16 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import (
-    Status,
-    as_count,
-    as_floats,
-    as_positive,
-    flag,
-    setting_status,
-    storable,
-    worst,
-)
+from jaxts._core import as_count, as_number, number_status, storable, worst
 from jaxts.dbn._columns import Columns
 from jaxts.dbn._counts import Score
 from jaxts.dbn._scorer import Links, Scorer
@@ -41,10 +32,7 @@ class Rules(eqx.Module):
 
     @property
     def status(self) -> Int[Array, ""]:
-        bad_cost = ~(jnp.isfinite(self.link_cost) & (self.link_cost >= 0))
-        return worst(
-            setting_status(self.equivalent_sample_size), flag(bad_cost, Status.BAD_SETTING)
-        )
+        return worst(number_status(self.equivalent_sample_size), number_status(self.link_cost, 0))
 
     def obeyed(self, child: Array, links: Links) -> Links:
         """`links` with the required ones put in, and the forbidden and repeated ones taken out."""
@@ -77,16 +65,15 @@ def as_rules(
     if score not in (None, *scores):
         raise ValueError(f"`score` must be one of {scores} for this network, not {score!r}.")
     count = len(columns.names)
-    if pairs and (continuous or max_parents < 2 or count * max_lag > MAX_PAIRED_CANDIDATES):
-        raise ValueError(
-            "`pairs` needs a discrete network, `max_parents` of 2 or more, and at most "
-            f"{MAX_PAIRED_CANDIDATES} variables times lags."
-        )
     if continuous or max_parents < 2 or count * max_lag > MAX_PAIRED_CANDIDATES:
+        if pairs:
+            raise ValueError(
+                "`pairs` needs a discrete network, `max_parents` of 2 or more, and at most "
+                f"{MAX_PAIRED_CANDIDATES} variables times lags."
+            )
         pairs = False
-    cost = as_floats(math.log(count * max_lag) if link_cost is None else link_cost, "link_cost")
-    if cost.ndim or (isinstance(cost, np.ndarray) and not 0 <= cost < np.inf):
-        raise ValueError(f"`link_cost` must be one finite number from 0 up, but is {link_cost}.")
+    cost = math.log(count * max_lag) if link_cost is None else link_cost
+    prior_size = as_number(equivalent_sample_size, "equivalent_sample_size", dtype)
 
     needed = parse_links(columns, required, "required", max_lag)
     allowed = np.ones((count, max_lag, count), bool)
@@ -99,20 +86,12 @@ def as_rules(
     return Rules(
         required=jax.device_put(link_table(columns, needed, max_parents)),
         allowed=jax.device_put(allowed.reshape(count, -1)),
-        link_cost=jax.device_put(cost.astype(dtype)),
-        equivalent_sample_size=as_number(equivalent_sample_size, "equivalent_sample_size", dtype),
+        link_cost=jax.device_put(as_number(cost, "link_cost", dtype, low=0)),
+        equivalent_sample_size=jax.device_put(prior_size),
         score=score or scores[0],
         drift_guard=bool(drift_guard),
         pairs=None if pairs is None else bool(pairs),
     )
-
-
-def as_number(value: Any, name: str, dtype: Any) -> Any:
-    """One positive setting."""
-    number = as_positive(value, name, dtype)
-    if number.ndim:
-        raise ValueError(f"`{name}` must be one number. Use `jax.vmap` for several.")
-    return number
 
 
 def parse_links(
@@ -121,9 +100,7 @@ def parse_links(
     """Distinct (parent, child, lag) by position. If `wild`, None or no lag stands for any."""
     parsed = []
     for link in links:
-        if isinstance(link, str) or not isinstance(link, Iterable):
-            raise ValueError(f"`{name}` must be a list of (parent, child, lag), but has {link!r}.")
-        parts = list(link)
+        parts = list(link) if isinstance(link, Iterable) and not isinstance(link, str) else []
         if len(parts) != 3 and not (wild and len(parts) == 2):
             raise ValueError(f"`{name}` must be a list of (parent, child, lag), but has {link!r}.")
         parent, child, lag = [*parts, None][:3]
