@@ -1,5 +1,7 @@
 """A made-up refinery unit whose tags drive each other after long delays."""
 
+import dataclasses
+import functools
 from typing import NamedTuple
 
 import jax
@@ -7,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxts import dbn
+from jaxts._core import Scaling
 
 # The usual level, one standard deviation, and how much of the last minute's value is kept.
 _TAGS = {
@@ -42,14 +45,14 @@ def process_unit(key: PRNGKeyArray, length: int) -> ProcessUnit:
 
     The ambient temperature drifts and affects nothing. It is fitted to no real plant.
     """
-    network = _network()
-    standard = dbn.simulate(key, network, length).values
-    levels, spreads, _ = np.array(list(_TAGS.values()), standard.dtype).T
-    factors = spreads / np.asarray(network.scaling.scale, standard.dtype)
-    return ProcessUnit(standard * factors[None] + levels[None], tuple(_TAGS), tuple(_EFFECTS))
+    network = _network(jax.dtypes.canonicalize_dtype(float))
+    return ProcessUnit(dbn.simulate(key, network, length).values, tuple(_TAGS), tuple(_EFFECTS))
 
 
-def _network() -> dbn.GaussianNetwork:
+@functools.cache
+def _network(dtype: np.dtype) -> dbn.GaussianNetwork:
     memory = {(tag, tag, 1): kept for tag, (*_, kept) in _TAGS.items()}
+    levels, spreads, _ = np.array(list(_TAGS.values()), dtype).T
     with jax.ensure_compile_time_eval():
-        return dbn.from_coefficients(memory | _EFFECTS, dict.fromkeys(_TAGS, 1.0))
+        network = dbn.from_coefficients(memory | _EFFECTS, dict.fromkeys(_TAGS, 1.0))
+        return dataclasses.replace(network, scaling=Scaling(*jax.device_put((levels, spreads))))

@@ -7,11 +7,14 @@ from jaxts.dbn._evolved import fit_evolved
 from jaxts.dbn._explain import explain
 from jaxts.dbn._explanation import Cause, Explanation
 from jaxts.dbn._fit import fit, fit_parameters, score
-from jaxts.dbn._forecast import StatePrediction, forecast, log_likelihood, simulate
+from jaxts.dbn._forecast import forecast
 from jaxts.dbn._known import from_coefficients, from_tables
 from jaxts.dbn._library import Classification, Library, classify, fit_library, from_networks
+from jaxts.dbn._likelihood import log_likelihood
 from jaxts.dbn._monitor import Checks, Monitor, fit_monitor, watch
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network
+from jaxts.dbn._prediction import StatePrediction
+from jaxts.dbn._simulate import simulate
 
 __all__ = [
     "Cause",

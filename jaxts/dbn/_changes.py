@@ -10,7 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxts._core import Status, StatusError, as_count, as_number, compiled, compiled_for_one_use, in_transform, report
+from jaxts._core import (
+    Status,
+    StatusError,
+    as_count,
+    as_number,
+    compiled,
+    compiled_for_one_use,
+    in_transform,
+    report,
+)
 from jaxts.dbn._columns import Columns, Name
 from jaxts.dbn._network import GaussianNetwork, Link, Network, named_links, table_cells
 from jaxts.dbn._parameters import estimate
@@ -101,7 +110,7 @@ def find_changes(
         raise StatusError(
             Status.TOO_FEW_ROWS,
             f"`series` has {scored.sum()} rows with all their lags, but a change needs `min_rows`, "
-            f"{min_rows}, on either side."
+            f"{min_rows}, on either side.",
         )
 
     def learn(start: int, stop: int) -> _Segment:
@@ -118,7 +127,9 @@ def find_changes(
         block = np.full(length, _BLOCKS, np.int32)
         block[counted] = np.arange(len(counted)) * _BLOCKS // len(counted)
         own_key = jax.random.fold_in(key, whole.start + whole.stop)
-        p_value, cut = _test(own_key, problem, whole.network, block, orders=math.ceil(20 / false_alarm))
+        p_value, cut = _test(
+            own_key, problem, whole.network, block, orders=math.ceil(20 / false_alarm)
+        )
         if p_value > false_alarm:
             return [whole]
         candidates = counted[min_rows : len(counted) - min_rows + 1]

@@ -1,8 +1,9 @@
 """The names of a table's columns, and the labels of those that hold states."""
 
+import contextlib
 import numbers
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple, TypeGuard
 
 import equinox as eqx
@@ -16,6 +17,7 @@ from jaxts._core import (
     as_floats,
     as_matrix,
     check_time_index,
+    column_name,
     column_names,
     is_traced,
     matching_order,
@@ -98,10 +100,6 @@ def listed(items: Any, limit: int = 12) -> str:
     return ", ".join(map(repr, items[:limit])) + (", ..." if len(items) > limit else "")
 
 
-def as_name(name: Any) -> Name:
-    return int(name) if isinstance(name, numbers.Integral) else str(name)
-
-
 def read_column(raw: Any, name: str) -> Column:
     if is_traced(raw):
         return Column(as_floats(raw, name), raw.dtype.kind in "biu")
@@ -117,11 +115,17 @@ def read_column(raw: Any, name: str) -> Column:
     return Column(as_floats(cells, name), integer)
 
 
-def _read_named(raw: Any, key: Name, name: str) -> Column:
+@contextlib.contextmanager
+def _about_column(key: Name, joint: str = "") -> Iterator[None]:
     try:
-        return read_column(raw, name)
+        yield
     except ValueError as error:
-        raise ValueError(f"Column {key!r} of {error}") from None
+        raise ValueError(f"Column {key!r} of {joint}{error}") from None
+
+
+def _read_named(raw: Any, key: Name, name: str) -> Column:
+    with _about_column(key):
+        return read_column(raw, name)
 
 
 def _split(data: Any, name: str) -> tuple[Names, Any]:
@@ -132,11 +136,11 @@ def _split(data: Any, name: str) -> tuple[Names, Any]:
         own_names = None if names == tuple(range(len(names))) else names
         dtypes = list(set(data.dtypes))
         if len(dtypes) == 1 and isinstance(dtypes[0], np.dtype):
-            return own_names, np.asarray(data).T
+            return own_names, data.to_numpy().T
         times = time_column(data, name)
         return own_names, [data[key] for key in data.columns if key != times]
     if hasattr(data, "name") and hasattr(data, "dtype"):
-        return None if data.name in (None, "") else (as_name(data.name),), [data]
+        return None if data.name in (None, "") else (column_name(data.name),), [data]
     try:
         cells = jnp.asarray(data) if is_traced(data) else np.asanyarray(data)
     except ValueError:
@@ -156,7 +160,9 @@ def variables_of(data: Any, name: str) -> Columns:
     return Columns(names or tuple(range(len(raw))), (None,) * len(raw))
 
 
-def learn_columns(data: Any, name: str, num_states: int | None, measured: Container[int]) -> Columns:
+def learn_columns(
+    data: Any, name: str, num_states: int | None, measured: Container[int]
+) -> Columns:
     """Integers and text hold states, except at the positions `measured`."""
     names, raw = variables_of(data, name).names, _split(data, name)[1]
     read = {i: _read_named(raw[i], key, name) for i, key in enumerate(names) if i not in measured}
@@ -169,12 +175,19 @@ def learn_columns(data: Any, name: str, num_states: int | None, measured: Contai
                 "identifiers. If it holds readings, make its words gaps, as "
                 "`frames.to_grid(missing=)` does."
             )
-    whole = [c.values for c in read.values() if c.integer and not is_traced(c.values)]
-    # Where other columns have a state 2, a given `num_states` is not a count of -1, 0 and 1.
-    if num_states is None or (num_states == 3 and not any(np.any(v == 2) for v in whole)):
-        if any(map(are_signs, whole)):
-            refuse_signs("num_states")
+    integers = {names[i]: c.values for i, c in read.items() if c.integer}
+    if not is_traced(list(integers.values())):
+        _check_signs(integers, name, num_states)
     return Columns(names, tuple(map(labels.get, range(len(names)))))
+
+
+def _check_signs(integers: dict[Name, Values], name: str, num_states: int | None) -> None:
+    # A `num_states` of 3 may be counting -1, 0 and 1, unless some column has a state 2.
+    three = num_states == 3 and not any(np.any(values == 2) for values in integers.values())
+    for key, values in integers.items():
+        if (num_states is None or three) and are_signs(values):
+            with _about_column(key, f"`{name}`: "):
+                refuse_signs("num_states")
 
 
 def are_signs(values: Values) -> bool:
@@ -208,7 +221,9 @@ def wide_table(columns: Columns, data: Any, name: str, sequence: Values | None =
     raw = _in_order(columns, *_split(data, name), name)
     check_time_index(data, name, sequence)
     if isinstance(raw, list) or raw.dtype.kind not in "biuf" or any(map(_are_text, columns.labels)):
-        each = [_as_numbers(*own, name) for own in zip(raw, columns.names, columns.labels, strict=True)]
+        each = [
+            _as_numbers(*own, name) for own in zip(raw, columns.names, columns.labels, strict=True)
+        ]
         table = (jnp if is_traced(each) else np).stack(each, axis=1)
     else:
         table = as_floats(raw.T, name)
@@ -225,7 +240,11 @@ def wide_table(columns: Columns, data: Any, name: str, sequence: Values | None =
 def _in_order(columns: Columns, names: Names, raw: Any, name: str) -> Any:
     """Those of the columns `raw` that the model has. Without names on both sides, by position."""
     positions = set(range(len(columns.names)))
-    if names and names != columns.names and (set(columns.names) != positions or positions <= set(names)):
+    if (
+        names
+        and names != columns.names
+        and (set(columns.names) != positions or positions <= set(names))
+    ):
         known = [index for index, key in enumerate(names) if key in columns.names]
         order = matching_order(tuple(names[index] for index in known), columns.names, name)
         return [raw[index] for index in (known if order is None else np.take(known, order))]

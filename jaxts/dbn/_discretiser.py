@@ -131,14 +131,19 @@ def fit_discretiser(
             belongs to the state above.
     """
     return report(
-        learn_states(series, None, num_states, binning, limits)[0], BAD_SETTING=STRAY_STATES, TOO_FEW_ROWS="`series` needs at least 2."
+        learn_states(series, None, num_states, binning, limits)[0],
+        BAD_SETTING=STRAY_STATES,
+        TOO_FEW_ROWS="`series` needs at least 2.",
     )
 
 
-def padded(values: Values) -> Values:
+def standard_length(rows: int) -> int:
     """Short tables share few lengths, since compiling costs them far more than spare rows do."""
-    per_octave = 1 if len(values) <= _SHORT_TABLE else 4
-    return pad_front(values, padded_length(len(values), 128, per_octave))
+    return padded_length(rows, 128, per_octave=1 if rows <= _SHORT_TABLE else 4)
+
+
+def padded(values: Values) -> Values:
+    return pad_front(values, standard_length(len(values)))
 
 
 @compiled
@@ -184,7 +189,9 @@ def learn_states(
         values, status = tamed(values, learnt, status)
     labelled = columns.label_values(cuts + 1, values.dtype)
     ordered = _ordered(values) if None in columns.labels else None
-    edges, typical, status = _fit(values, ordered, fixed, learnt, labelled, status, bins=bins, binning=binning)
+    edges, typical, status = _fit(
+        values, ordered, fixed, learnt, labelled, status, bins=bins, binning=binning
+    )
     return Discretiser(edges, typical, columns, status), values
 
 
@@ -255,7 +262,9 @@ def _fit(
         if bins:
             found = jax.vmap(lambda column: bin_edges(column, bins, binning))(ordered)
             spare = (0, 0), (0, edges.shape[1] - bins + 1)
-            edges = jnp.where(learnt[:, None], jnp.pad(found, spare, constant_values=jnp.inf), edges)
+            edges = jnp.where(
+                learnt[:, None], jnp.pad(found, spare, constant_values=jnp.inf), edges
+            )
         typical = jnp.where(jnp.isnan(typical), jax.vmap(_typical)(ordered, edges), typical)
     empty = flag(jnp.sum(jnp.any(~jnp.isnan(values), axis=1)) < 2, Status.TOO_FEW_ROWS)
     status = worst(status, data_status(values), empty)

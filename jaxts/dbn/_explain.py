@@ -114,7 +114,9 @@ def _explain(
     observed = observed.at[known.lags, known.variables].set(states)
     behind = _behind(model, known)
     if isinstance(model, GaussianNetwork):
-        found = of_weights(key, model, known._replace(states=states), num_values, depth, budget, warm_up)
+        found = of_weights(
+            key, model, known._replace(states=states), num_values, depth, budget, warm_up
+        )
     else:
         assert isinstance(model, DiscreteNetwork)
         found = of_tables(key, model, observed, behind, budget, warm_up)

@@ -10,8 +10,17 @@ import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array
 
-from jaxts._core import Scaling, as_count, as_floats, as_positive, compiled, is_traced, narrow
-from jaxts.dbn._columns import MAX_STATES, Columns, Name, as_name
+from jaxts._core import (
+    Scaling,
+    as_count,
+    as_floats,
+    as_positive,
+    column_name,
+    compiled,
+    is_traced,
+    narrow,
+)
+from jaxts.dbn._columns import MAX_STATES, Columns, Name
 from jaxts.dbn._discretiser import learn_states, of_labels
 from jaxts.dbn._linear import impulse_responses
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork
@@ -30,7 +39,7 @@ def from_tables(families: Mapping[Any, tuple[Sequence[tuple[Name, int]], Any]]) 
         follows = [[0.9, 0.1], [0.2, 0.8]]
         dbn.from_tables({"feed": ([], [0.7, 0.3]), "level": ([("feed", 5)], follows)})
     """
-    names = tuple(map(as_name, families))
+    names = tuple(map(column_name, families))
     tables = [np.atleast_1d(as_floats(table, "families")) for _, table in families.values()]
     sizes = [as_count(table.shape[-1], "states", maximum=MAX_STATES) for table in tables]
     columns = Columns(names, tuple(tuple(range(size)) for size in sizes))
@@ -73,7 +82,7 @@ def from_coefficients(
     """
     if is_traced(list(coefficients.values()), list(noise.values())):
         raise ValueError("`coefficients` and `noise` must be plain numbers, not traced ones.")
-    columns = Columns(tuple(map(as_name, noise)), (None,) * len(noise))
+    columns = Columns(tuple(map(column_name, noise)), (None,) * len(noise))
     parents, lags = _slots(columns, list(coefficients), "coefficients")
     deviations = as_positive(list(noise.values()), "noise")
     children = [columns.index(child) for _, child, _ in coefficients]

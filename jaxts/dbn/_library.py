@@ -13,16 +13,15 @@ from jaxts._core import (
     Status,
     StatusError,
     as_number,
-    check_aligned,
-    narrow,
-    number_status,
-    pad_back,
     chain_step,
+    check_aligned,
     compiled,
     filter_chain,
     flag,
     is_traced,
-    padded_length,
+    narrow,
+    number_status,
+    pad_back,
     report,
     storable,
     take_rows,
@@ -30,7 +29,7 @@ from jaxts._core import (
     worst,
 )
 from jaxts.dbn._columns import Column, are_signs, listed, read_column
-from jaxts.dbn._discretiser import padded
+from jaxts.dbn._discretiser import padded, standard_length
 from jaxts.dbn._network import DiscreteNetwork, Network, check_network, read_rows
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, count_rows, learning_problem
@@ -172,7 +171,8 @@ def classify(
         if not fits or after.labels != library.labels:
             raise ValueError("`after` must be what `classify` returned for the same library.")
         start = after.recent, after.log_prior, after.status
-    rows = pad_back(values, padded_length(len(values), 16))
+    # A live stream brings one row at a time, which needs no padding.
+    rows = pad_back(values, 1 if len(values) == 1 else standard_length(len(values)))
     result = _classify(library, rows, np.int32(len(values)), stay, *start)
     kept = take_rows(result.probabilities, slice(len(values)))
     return report(

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxts._core import compute_if
 from jaxts.dbn._network import GaussianNetwork
 
 # The latest gaps of a history are inferred exactly. Older ones share as many more sources of noise.
@@ -52,10 +53,17 @@ def last_window(
     Each gap brings one source of noise, and each later reading says something about those before
     it. A gap among the first `max_lag` rows has the variable's overall mean and spread.
     """
-    lag, dtype = model.max_lag, history.dtype
-    gaps = jnp.isnan(history)
     exact = min(_EXACT_GAPS, history.size)
     sources = min(2 * exact, history.size)
+    latest = history[-model.max_lag :, :, None]
+    known = jnp.pad(jnp.where(jnp.isnan(latest), 0, latest), ((0, 0), (0, 0), (0, sources)))
+    gappy = jnp.any(jnp.isnan(latest))
+    return compute_if(gappy, lambda: _through_gaps(model, history, exact, sources), known)
+
+
+def _through_gaps(model: GaussianNetwork, history: Array, exact: int, sources: int) -> Array:
+    lag, dtype = model.max_lag, history.dtype
+    gaps = jnp.isnan(history)
     age = jnp.cumsum(gaps.ravel()[::-1], dtype=jnp.int32)[::-1].reshape(gaps.shape) - 1
     source = jnp.where(age < sources, age, exact + age % exact)
     # Gaps that share a source take signs that cancel on average.

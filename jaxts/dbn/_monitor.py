@@ -132,7 +132,7 @@ def fit_monitor(
         raise StatusError(
             Status.TOO_FEW_ROWS,
             f"`series` has {len(counted)} rows with all their lags, but the limits need "
-            f"{_LEAST_WINDOWS} windows of {window}. Give more rows or a shorter `window`."
+            f"{_LEAST_WINDOWS} windows of {window}. Give more rows or a shorter `window`.",
         )
     network = report(estimate(problem, search(problem.scorer, problem.rules, progress)))
     values, position = np.asarray(problem.values), np.asarray(problem.position)

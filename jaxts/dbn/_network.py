@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Scaling, Values, storable
+from jaxts._core import Scaling, Status, Values, flag, storable, worst
 from jaxts.dbn._columns import Columns, Name, read_table
 from jaxts.dbn._discretiser import Discretiser, to_states
 
@@ -42,6 +42,10 @@ class Network(eqx.Module):
         check_network(self)
         found = named_links(self.discretiser.columns, self.parents, self.lags)
         return [link for link in found if own or link[0] != link[1]]
+
+    def status_with(self, values: Array) -> Int[Array, ""]:
+        """The status of a result that these values went into."""
+        return worst(self.status, flag(jnp.isinf(values), Status.INFINITE_INPUT))
 
     @abc.abstractmethod
     def log_terms(self, values: Array, position: Array) -> Float[Array, "rows variables"]:

@@ -5,7 +5,14 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Scaling, compiled_for_one_use, masked_mean, non_finite, void_if_failed, worst
+from jaxts._core import (
+    Scaling,
+    compiled_for_one_use,
+    masked_mean,
+    non_finite,
+    void_if_failed,
+    worst,
+)
 from jaxts.dbn._discretiser import to_states
 from jaxts.dbn._moments import noise_floor
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network, regressors, table_cells

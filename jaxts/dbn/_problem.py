@@ -23,10 +23,10 @@ from jaxts._core import (
     fit_scaling,
     flag,
     is_traced,
+    number_status,
     pad_front,
     position_in_sequence,
     report,
-    number_status,
     worst,
 )
 from jaxts.dbn._bins import Binning

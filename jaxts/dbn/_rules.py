@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -73,7 +72,6 @@ def as_rules(
             )
         pairs = False
     cost = math.log(count * max_lag) if link_cost is None else link_cost
-    prior_size = as_number(equivalent_sample_size, "equivalent_sample_size", dtype)
 
     needed = parse_links(columns, required, "required", max_lag)
     allowed = np.ones((count, max_lag, count), bool)
@@ -83,11 +81,16 @@ def as_rules(
             raise ValueError(f"The link {link} is both `required` and `forbidden`.")
         index = child, None if lag is None else lag - 1, parent
         allowed[tuple(slice(None) if i is None else i for i in index)] = False
+    arrays: dict[str, Any] = {
+        "required": link_table(columns, needed, max_parents),
+        "allowed": allowed.reshape(count, -1),
+        "link_cost": as_number(cost, "link_cost", dtype, low=0),
+        "equivalent_sample_size": as_number(
+            equivalent_sample_size, "equivalent_sample_size", dtype
+        ),
+    }
     return Rules(
-        required=jax.device_put(link_table(columns, needed, max_parents)),
-        allowed=jax.device_put(allowed.reshape(count, -1)),
-        link_cost=jax.device_put(as_number(cost, "link_cost", dtype, low=0)),
-        equivalent_sample_size=jax.device_put(prior_size),
+        **arrays,
         score=score or scores[0],
         drift_guard=bool(drift_guard),
         pairs=None if pairs is None else bool(pairs),

@@ -2,22 +2,26 @@
 
 Each child is fitted alone, so the loops of a network learnt from drifting or tightly controlled
 data are often unstable, or swing far wider than the data did. Such a network predicts the next rows
-well, but has no steady state from which to explain or simulate.
+well, but its forecasts run away, and it has no steady state from which to explain or simulate.
 """
 
 import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts.dbn._linear import impulse_responses
+from jaxts._core import compute_if
+from jaxts.dbn._linear import impulse_responses, propagate
 from jaxts.dbn._network import GaussianNetwork
 
 # A variable's long-run variance may be this many times that of its training rows.
 _MOST_EXCESS = 1.5
 # Damping starts at 2^-_DOUBLINGS a step, and doubles up to a half.
 _DOUBLINGS = 12
+# Growth is measured over the later half of so many blocks of steps.
+_BLOCKS, _BLOCK = 16, 64
 
 
 def settling_steps(model: GaussianNetwork) -> int:
@@ -27,11 +31,10 @@ def settling_steps(model: GaussianNetwork) -> int:
 
 def steady(model: GaussianNetwork) -> GaussianNetwork:
     """`model` about its training means, with each loop damped to keep to the data's spread."""
-    frozen, looped = jax.lax.stop_gradient(model), _in_loop(model.parents)
+    frozen, looped = jax.lax.stop_gradient(model), _loops(model.parents)[1]
 
     def damped(network: GaussianNetwork, damping: Array) -> GaussianNetwork:
-        kept = (1 - damping[:, None]) ** network.lags.astype(damping.dtype)
-        weights = network.weights * jnp.where(looped, kept, 1)
+        weights = _shrunk(network, looped, 1 - damping)
         bias = network.levels - jnp.sum(weights * network.levels[network.parents], axis=1)
         return dataclasses.replace(network, weights=weights, bias=bias)
 
@@ -47,12 +50,52 @@ def steady(model: GaussianNetwork) -> GaussianNetwork:
     return damped(model, jax.lax.while_loop(lambda s: s[1] & (s[2] < 1), tighten, start)[0])
 
 
-def _in_loop(parents: Int[Array, "variables slots"]) -> Bool[Array, "variables slots"]:
-    """The links whose child is an ancestor of their parent, or is that parent."""
+def stabilised(model: GaussianNetwork, latest: Float[Array, " variables"]) -> GaussianNetwork:
+    """`model` with each loop that grows made to die away as fast, about the `latest` values.
+
+    The first step hardly changes, and a trend levels off, as in damped exponential smoothing.
+    """
+    together, looped = _loops(model.parents)
+    alone = dataclasses.replace(model, weights=jnp.where(looped, model.weights, 0))
+    may_grow = jnp.any(jnp.sum(jnp.abs(alone.weights), axis=1) > 1)
+    growth = compute_if(may_grow, lambda: _growth(alone, together), jnp.zeros_like(latest))
+    weights = _shrunk(model, looped, jnp.exp(-2 * jnp.where(growth > 0, growth, 0)))
+    bias = model.bias + jnp.sum((model.weights - weights) * latest[model.parents], axis=1)
+    return dataclasses.replace(model, weights=weights, bias=bias)
+
+
+def _growth(model: GaussianNetwork, together: Array) -> Float[Array, " variables"]:
+    """The log spectral radius of each variable's loop, by power iteration."""
+    steps, shape = max(_BLOCK, model.max_lag), (len(together), 1)
+    no_shocks = jnp.zeros((steps, *shape), model.noise.dtype)
+
+    def run_block(past: Array, _: None) -> tuple[Array, Array]:
+        rows = propagate(model, no_shocks, past)
+        own = jnp.sum(jnp.abs(rows), axis=(0, 2))
+        size = jnp.sum(jnp.where(together, own[None], 0), axis=1) + 1e-12
+        return rows[-model.max_lag :] / size[None, :, None], jnp.log(size)
+
+    # A chirp stirs every frequency.
+    start = np.cos(np.arange(model.max_lag * len(together)) ** 2.0).astype(no_shocks.dtype)
+    _, rises = jax.lax.scan(run_block, start.reshape(-1, *shape), length=_BLOCKS)
+    return jnp.mean(rises[_BLOCKS // 2 :], axis=0) / steps
+
+
+def _shrunk(model: GaussianNetwork, looped: Array, kept: Float[Array, " variables"]) -> Array:
+    """The weights, with which a response that goes round a loop keeps only this share a step."""
+    return model.weights * jnp.where(looped, kept[:, None] ** model.lags.astype(kept.dtype), 1)
+
+
+def _loops(
+    parents: Int[Array, "variables slots"],
+) -> tuple[Bool[Array, "variables variables"], Bool[Array, "variables slots"]]:
+    """Which variables are each other's ancestors, or the same, and the links between such."""
     children = jnp.arange(len(parents), dtype=jnp.int32)[:, None]
 
     def widen(_: Array, ancestors: Array) -> Array:
-        return ancestors | jnp.any(ancestors[parents] & (parents >= 0)[..., None], axis=1)
+        return ancestors.astype(jnp.float32) @ ancestors.astype(jnp.float32) > 0
 
-    ancestors = jax.lax.fori_loop(0, len(parents), widen, children == children.T)
-    return (parents >= 0) & ancestors[parents, children]
+    near = (children == children.T) | jnp.any(parents[..., None] == children.T[None], axis=1)
+    ancestors = jax.lax.fori_loop(0, len(parents).bit_length(), widen, near)
+    together = ancestors & ancestors.T
+    return together, (parents >= 0) & together[parents, children]

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxts.dbn._forecast import state_moments
 from jaxts.dbn._network import DiscreteNetwork
 from jaxts.dbn._paths import Paths, Sampler, start_paths
 from jaxts.dbn._posterior import Budget, Posterior, Sums, gather, no_sums
+from jaxts.dbn._prediction import state_moments
 
 PATHS = 4096
 

@@ -74,7 +74,7 @@ def test_a_polars_time_column_is_the_index(frame, binned):
 
 
 def test_traced_integers_get_the_states_of_a_plain_call():
-    states = np.array([[0, 2], [1, -1], [0, 1], [-1, 0]])
+    states = np.array([[0, 2], [1, -1], [0, 1], [1, 0]])
     fit = jax.jit(dbn.fit_discretiser)
     np.testing.assert_array_equal(fit(states).edges, dbn.fit_discretiser(states).edges)
     assert fit(states).labels(0) == (0, 1)

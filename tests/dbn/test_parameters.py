@@ -113,7 +113,7 @@ def test_tables_warn_of_a_history_far_outside_their_range(frame, binned):
 
 
 def test_new_data_must_have_the_training_columns(frame, binned):
-    with pytest.raises(ValueError, match="lacks the columns 'flow'"):
+    with pytest.raises(ValueError, match=r"absent: \['flow'\]"):
         dbn.forecast(binned, frame[NAMES[:3]], 3)
     with pytest.raises(ValueError, match="must have 4 columns"):
         dbn.log_likelihood(binned, np.zeros((9, 3)))

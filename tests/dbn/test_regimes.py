@@ -61,11 +61,11 @@ def test_bad_libraries_are_refused(library, binned, frame):
     with pytest.raises(jaxts.StatusError, match="'start' has too few"):
         dbn.fit_library(switching(0), ["start"] * LAG + ["x"] * (ROWS - LAG), **SHAPE)
     with pytest.raises(ValueError, match="one `discretiser`"):
-        dbn.library({"a": binned, "b": dbn.fit(frame + 1, max_lag=LAG)})
+        dbn.from_networks({"a": binned, "b": dbn.fit(frame + 1, max_lag=LAG)})
     with pytest.raises(KeyError, match="'purge', 'run'"):
         library["stop"]
     shared = dbn.fit(frame + 1, max_lag=LAG, discretiser=binned.discretiser)
-    assert dbn.library({"a": binned, "b": shared}).labels == ("a", "b")
+    assert dbn.from_networks({"a": binned, "b": shared}).labels == ("a", "b")
 
 
 def test_a_change_is_dated_and_its_links_are_named():
@@ -132,5 +132,5 @@ def test_short_records_and_bad_rates_are_refused():
         dbn.fit_monitor(switching(0), **SHAPE)
     with pytest.raises(ValueError, match="`min_rows`"):
         dbn.find_changes(KEY, switching(0), min_rows=1000, **SHAPE)
-    with pytest.raises(ValueError, match="`false_alarm_rate`"):
-        dbn.find_changes(KEY, switching(0), false_alarm_rate=5, **SHAPE)
+    with pytest.raises(ValueError, match="`false_alarm`"):
+        dbn.find_changes(KEY, switching(0), false_alarm=5, **SHAPE)

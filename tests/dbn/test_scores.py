@@ -39,7 +39,7 @@ def test_scores_equal_their_definitions(uneven, score):
 @pytest.mark.parametrize("score", SCORES)
 def test_a_sweep_judges_each_link_on_the_rows_that_it_has(uneven, score):
     gappy = np.where(np.random.default_rng(0).random(uneven.shape) < 0.1, -1, uneven)
-    scorer = learning_problem(gappy, max_lag=LAG, score=score).scorer
+    scorer = learning_problem(gappy, max_lag=LAG, score=score, num_states=2).scorer
     child, base = 1, [(3, 2)]
     evidence = jax.jit(type(scorer).sweep)(scorer, np.int32(child), np.array([7, -1], np.int32))
     total, expected = np.sum(gappy[LAG:, child] >= 0), []
