@@ -1,4 +1,4 @@
-"""pyAgrum's side of its benchmark. Each job runs in a new process, which must not import JAX."""
+"""pyAgrum's side of the benchmarks. Each job runs in a new process, which must not import JAX."""
 
 import time
 
@@ -31,8 +31,13 @@ def climb(states: np.ndarray, max_lag: int, threads: int) -> tuple[float, float,
     return loaded - start, searched - loaded, [(a % count, b, a // count) for a, b in arcs]
 
 
-def weigh(families: list[Family], evidence: dict[str, int], samples: int) -> float:
-    """The seconds that each further sample takes, for (node, parents, table) with parents first."""
+def climb_each(records: list[np.ndarray], max_lag: int, threads: int) -> float:
+    """The seconds to load and search all these tables of states."""
+    return sum(sum(climb(states, max_lag, threads)[:2]) for states in records)
+
+
+def build(families: list[Family]) -> pyagrum.BayesNet:
+    """The network of these (node, parents, table), which have the parents first."""
     network = pyagrum.BayesNet()
     for node, parents, table in families:
         network.add(node, table.shape[-1])
@@ -40,18 +45,25 @@ def weigh(families: list[Family], evidence: dict[str, int], samples: int) -> flo
         for parent in reversed(parents):
             network.addArc(parent, node)
         network.cpt(node).fillWith(table.ravel().tolist())
+    return network
 
-    def timed(count: int) -> tuple[float, int]:
-        sampler = pyagrum.WeightedSampling(network)
-        sampler.setEvidence(evidence)
-        sampler.setEpsilon(1e-300)
-        sampler.setMinEpsilonRate(1e-300)
-        sampler.setMaxTime(1e6)
-        sampler.setPeriodSize(count)
-        sampler.setMaxIter(count)
-        start = time.perf_counter()
-        sampler.makeInference()
-        return time.perf_counter() - start, sampler.nbrIterations()
 
-    (short, few), (long, many) = timed(samples // 10), timed(samples)
+def sample(families: list[Family], evidence: dict[str, int], count: int) -> tuple[float, int]:
+    """The seconds that weighted sampling takes, and how many samples it drew."""
+    network = build(families)
+    sampler = pyagrum.WeightedSampling(network)
+    sampler.setEvidence(evidence)
+    sampler.setEpsilon(1e-300)
+    sampler.setMinEpsilonRate(1e-300)
+    sampler.setMaxTime(1e6)
+    sampler.setPeriodSize(count)
+    sampler.setMaxIter(count)
+    start = time.perf_counter()
+    sampler.makeInference()
+    return time.perf_counter() - start, sampler.nbrIterations()
+
+
+def weigh(families: list[Family], evidence: dict[str, int], samples: int) -> float:
+    """The seconds that each further sample takes."""
+    (short, few), (long, many) = (sample(families, evidence, n) for n in (samples // 10, samples))
     return (long - short) / (many - few)

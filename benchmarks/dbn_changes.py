@@ -1,7 +1,7 @@
-"""Dynamic Bayesian networks: operating states and changes.
+"""Operating states and changes.
 
 All series are simulated, and the default settings were developed on simulations of the same kinds.
-The online monitor has [its own part](#dbn_monitor).
+The monitor's evidence was scaled with other runs of the binned process unit in view.
 """
 
 import dataclasses
@@ -17,15 +17,12 @@ from jaxts import datasets, dbn
 key = jax.random.key
 VARIABLES, LAG, ROWS = 5, 20, 3000
 SEARCH: dict[str, Any] = {"max_lag": LAG, "num_states": 3, "progress": False}
-MOVED_LINK = (
-    f"One link of a planted network moves to another lag at row 1,800 of {ROWS:,}. A run counts if "
-    "it reports one change, with just that link lost and gained."
-)
 
 
 def run(report: Report) -> None:
     classification(report)
     false_alarms(report)
+    false_checks(report)
     detection(report)
 
 
@@ -91,12 +88,27 @@ def false_alarms(report: Report) -> None:
         "process unit, with `pairs=False`, is not truly a network of tables, and one of its tags "
         "drifts."
     )
-    with report.table("False alarms on unchanged series", note) as rows:
+    with report.table("False alarms in unchanged records", note) as rows:
         for name, (simulate, options, runs) in unchanged().items():
             series = [np.asarray(simulate(seed)) for seed in range(runs)]
             records = [record for own in series for record in np.split(own, 10)]
             found = [bool(dbn.find_changes(key(i), r, **options)) for i, r in enumerate(records)]
             rows.append({"series": name, "records with a change": f"{sum(found)} of {len(found)}"})
+
+
+def false_checks(report: Report) -> None:
+    note = (
+        f"Each of 2 monitors learns from {ROWS:,} rows and then checks separate windows of 500, at "
+        "a stated rate of 0.01."
+    )
+    with report.table("False alarms in unchanged streams", note) as rows:
+        for name, (simulate, options, _) in unchanged().items():
+            alarms = []
+            for seed in range(2):
+                normal, later = np.split(np.asarray(simulate(seed)), [ROWS])
+                monitor = dbn.fit_monitor(normal, every=500, false_alarm=0.01, **options)
+                alarms.extend(dbn.watch(monitor, later, progress=False)[1].alarm.any(axis=1))
+            rows.append({"series": name, "checks with an alarm": f"{sum(alarms)} of {len(alarms)}"})
 
 
 def moved_link_row(
@@ -118,5 +130,17 @@ def detection(report: Report) -> None:
     def find(seed: int, series: Any) -> list[dbn.Change]:
         return dbn.find_changes(key(seed), series, **SEARCH)
 
-    with report.table("Finding a change", MOVED_LINK) as rows:
+    def watch(seed: int, series: Any) -> list[dbn.Change]:
+        monitor = dbn.fit_monitor(
+            dbn.simulate(key(900 + seed), network(seed), ROWS).states, **SEARCH
+        )
+        return dbn.watch(monitor, series, progress=False)[1].changes()
+
+    note = (
+        f"One link of a planted network moves to another lag at row 1,800 of {ROWS:,}. A run "
+        "counts if it reports one change, with just that link lost and gained. Checks fall every "
+        "125 rows, so the first after the change is 74 rows on."
+    )
+    with report.table("Finding a change", note) as rows:
         rows.append(moved_link_row("`find_changes`", 20, find))
+        rows.append(moved_link_row("`watch`", 5, watch))

@@ -76,9 +76,9 @@ class Discretiser(eqx.Module):
         """The length of an axis of states."""
         return self.typical.shape[-2]
 
-    def states(self, series: Any) -> Int[Array, "rows variables"]:
+    def states(self, rows: Any) -> Int[Array, "rows variables"]:
         """The state of each value, and -1 where it is missing or a label unseen in training."""
-        values = read_table(self.columns, series, "series", self.edges.dtype)
+        values = read_table(self.columns, rows, "rows", self.edges.dtype)
         states = to_states(self.edges, padded(values))
         return take_rows(states, slice(len(states) - len(values), None))
 
@@ -220,7 +220,7 @@ def of_labels(columns: Columns, dtype: Any) -> Discretiser:
 
 
 def _traced_states(series: Any, edges: Values, trim: bool) -> tuple[Array, Array]:
-    """The edges that a plain call would give traced integers, and BAD_SETTING if any is no state."""
+    """The edges that a plain call would give traced integers, and a status for strays."""
     states = jnp.asarray(series).astype(jnp.int32).reshape(-1, len(edges))
     strays = jnp.any((states < -1) | (states > edges.shape[1]))
     highest = jnp.max(states, axis=0, initial=0).astype(edges.dtype)[:, None]

@@ -65,7 +65,7 @@ def _as_value(reading: Any, title: str, dtype: Any) -> Values:
 
 
 def _as_state(model: Network, variable: int, reading: Any) -> Any:
-    """The number of the state with this label: -1 for a gap, and too high if a traced one is none."""
+    """The number of this label's state: -1 for a gap, and too high for an unknown traced label."""
     discretiser = model.discretiser
     if not is_traced(reading):
         column = read_column([reading], "states") if np.ndim(reading) == 0 else None

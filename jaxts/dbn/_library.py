@@ -146,7 +146,7 @@ def from_networks(networks: Mapping[Any, Network]) -> Library:
 
 
 def classify(
-    library: Library, series: Any, *, stay: Any = 0.999, after: Classification | None = None
+    library: Library, rows: Any, *, stay: Any = 0.999, after: Classification | None = None
 ) -> Classification:
     """Follow the operating state online, with a hidden Markov filter on the networks' likelihoods.
 
@@ -155,13 +155,13 @@ def classify(
 
     Args:
         library: From `fit_library` or `from_networks`.
-        series: The next rows.
+        rows: The next rows.
         stay: The probability that a state lasts another row. Lower it to follow switches sooner.
         after: The result for the rows just before. A stream in pieces then equals one pass.
     """
     if not isinstance(library, Library):
         raise ValueError(f"`library` must come from `dbn.fit_library`, not be a {type(library)}.")
-    values = read_rows(library.networks[0], series, "series")
+    values = read_rows(library.networks[0], rows, "rows")
     stay = as_number(stay, "stay", values.dtype, 0, 1)
     lag, count = max(network.max_lag for network in library.networks), len(library.networks)
     recent = np.full((lag, values.shape[1]), np.nan, values.dtype)
@@ -172,8 +172,8 @@ def classify(
             raise ValueError("`after` must be what `classify` returned for the same library.")
         start = after.recent, after.log_prior, after.status
     # A live stream brings one row at a time, which needs no padding.
-    rows = pad_back(values, 1 if len(values) == 1 else standard_length(len(values)))
-    result = _classify(library, rows, np.int32(len(values)), stay, *start)
+    lengthened = pad_back(values, 1 if len(values) == 1 else standard_length(len(values)))
+    result = _classify(library, lengthened, np.int32(len(values)), stay, *start)
     kept = take_rows(result.probabilities, slice(len(values)))
     return report(
         Classification(kept, result.recent, result.log_prior, library.labels, result.status)

@@ -152,7 +152,7 @@ def fit_monitor(
     return Monitor(network, problem.rules, limits, recent, rows_seen, every, network.status)
 
 
-def watch(monitor: Monitor, series: Any, *, progress: bool = True) -> tuple[Monitor, Checks]:
+def watch(monitor: Monitor, rows: Any, *, progress: bool = True) -> tuple[Monitor, Checks]:
     """Take in the next rows: the monitor for those after them, and the checks that fell due.
 
     A stream in pieces gives the same checks as one pass. Each costs a fit to one window. The
@@ -160,8 +160,8 @@ def watch(monitor: Monitor, series: Any, *, progress: bool = True) -> tuple[Moni
     """
     if not isinstance(monitor, Monitor):
         raise ValueError(f"`monitor` must come from `dbn.fit_monitor`, not be a {type(monitor)}.")
-    refuse_tracing("watch", monitor, series)
-    values = read_rows(monitor.network, series, "series")
+    refuse_tracing("watch", monitor, rows)
+    values = read_rows(monitor.network, rows, "rows")
     seen, span = int(monitor.rows_seen), len(monitor.recent)
     joined = np.concatenate([monitor.recent, values])
     stops = np.arange(monitor.every - seen % monitor.every, len(values) + 1, monitor.every)

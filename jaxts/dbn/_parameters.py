@@ -1,5 +1,7 @@
 """Tables and weights for given links."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
@@ -7,7 +9,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
     Scaling,
+    Status,
     compiled_for_one_use,
+    flag,
     masked_mean,
     non_finite,
     void_if_failed,
@@ -28,6 +32,9 @@ def estimate(
 ) -> Network:
     """The network with these links, fitted to those of `rows` in which a family has no gap."""
     rows = jnp.ones(len(problem.values), bool) if rows is None else rows
+    scored = jnp.sum(problem.scorer.weights, where=rows[problem.scorer.max_lag :])
+    status = worst(problem.status, flag(scored < 2, Status.TOO_FEW_ROWS))
+    problem = dataclasses.replace(problem, status=status)
     parents, lags = split_links(links)
     if problem.scaling is None:
         return void_if_failed(_tables(problem, parents, lags, rows))

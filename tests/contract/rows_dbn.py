@@ -16,7 +16,6 @@ def delayed(length, seed=0):
 TRAIN = {"series": delayed(120)}
 DATA = {"train": TRAIN, "query": {"history": delayed(20, seed=1)}}
 NO_QUERY = {"train": TRAIN, "query": {}, "unitless": True, "variant": True}
-# The query is called `series` too, so it needs another name here.
 STREAM = {
     "train": TRAIN,
     "query": {"rows": delayed(20, seed=1)},
@@ -45,6 +44,7 @@ ON_THE_HOST = dict.fromkeys(
 
 class States(NamedTuple):
     states: Any
+    edges: Any
     status: Any
 
 
@@ -103,9 +103,9 @@ ROWS = [
     Row(
         "dbn.fit_discretiser",
         fit=lambda key, series: dbn.fit_discretiser(series),
-        predict=lambda key, model, rows: States(model.states(rows), model.status),
+        predict=lambda key, model, rows: States(model.states(rows), model.edges, model.status),
         **STREAM,
-        values_of=lambda result: 1.0 * result.states.T.astype(float),
+        values_of=lambda result: result.states.T.astype(result.edges.dtype),
         smooth_in=[],
         waived={
             "test_a_failed_member_gets_a_status_and_nan": "States are integers, so never NaN.",

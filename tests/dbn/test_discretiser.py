@@ -73,6 +73,23 @@ def test_a_polars_time_column_is_the_index(frame, binned):
         dbn.fit(table.reverse(), max_lag=LAG)
 
 
+def test_numbered_columns_are_matched_by_their_numbers(frame):
+    numbered = frame.set_axis(range(4), axis=1)
+    discretiser = dbn.fit_discretiser(numbered)
+    np.testing.assert_array_equal(
+        discretiser.states(numbered.iloc[:, ::-1]), discretiser.states(numbered)
+    )
+
+
+@pytest.mark.parametrize("num_states", [None, 3])
+def test_signs_are_refused_until_they_are_told_from_gaps(num_states):
+    signs = pd.DataFrame({"valve": [-1, 0, 1, 0]})
+    with pytest.raises(ValueError, match=r"'valve' .* `num_states=2`"):
+        dbn.fit_discretiser(signs, num_states)
+    assert dbn.fit_discretiser(signs, 2).states(signs).T.tolist() == [[-1, 0, 1, 0]]
+    assert dbn.fit_discretiser(signs + 1, num_states).states(signs + 1).T.tolist() == [[0, 1, 2, 1]]
+
+
 def test_traced_integers_get_the_states_of_a_plain_call():
     states = np.array([[0, 2], [1, -1], [0, 1], [1, 0]])
     fit = jax.jit(dbn.fit_discretiser)

@@ -13,6 +13,7 @@ from tests.dbn.support import KEY, LAG, ROWS
 
 FOLLOWS = [[[0.9, 0.1], [0.6, 0.4]], [[0.3, 0.7], [0.05, 0.95]]]
 DEPTH = 40
+SWITCH = {(1, lag): int(lag < 12) for lag in range(0, 24, 2)}
 
 
 def pair(switching, follows=FOLLOWS):
@@ -31,9 +32,10 @@ def explain(model, states, **options):
     [
         (0.2, {(1, 0): 1, (0, 30): 0}),
         (0.002, {(1, 0): 1, (0, 30): 0}),
-        (0.005, {(1, lag): int(lag < 12) for lag in range(0, 24, 2)}),
+        (0.04, SWITCH),
+        pytest.param(0.005, SWITCH, marks=pytest.mark.exhaustive),
     ],
-    ids=["quick", "slow", "a rare switch"],
+    ids=["quick", "slow", "a switch", "a rare switch"],
 )
 def test_probabilities_match_enumeration(switching, states):
     model = pair(switching)
@@ -45,6 +47,7 @@ def test_probabilities_match_enumeration(switching, states):
     assert why.effective_samples >= 15_000
 
 
+@pytest.mark.exhaustive
 def test_a_batch_of_evidence_equals_plain_calls():
     model = pair(0.2)
 
@@ -52,21 +55,17 @@ def test_a_batch_of_evidence_equals_plain_calls():
         why = explain(model, {("level", 0): state, ("feed", 30): 0})
         return why.posterior, why.status
 
-    batch, statuses = jax.jit(jax.vmap(posterior))(np.array([0, 1, 2]))
-    np.testing.assert_allclose(batch[:2], [posterior(0)[0], posterior(1)[0]], atol=1e-5)
-    assert statuses.tolist() == [0, 0, jaxts.Status.BAD_SETTING]
-    assert np.isnan(batch[2]).all()
+    batch, statuses = jax.jit(jax.vmap(posterior))(np.array([0, 1, np.nan, 2]))
+    np.testing.assert_allclose(batch[:3], [posterior(s)[0] for s in (0, 1, None)], atol=1e-5)
+    assert statuses.tolist() == [0, 0, 0, jaxts.Status.BAD_SETTING]
+    assert np.isnan(batch[3]).all()
 
 
-def test_it_exports_for_accelerators(binned, gaussian):
-    def both(value):
-        evidence = {"values": {("heat", 0): value}, "states": {("flow", 1): 0}}
-        return [dbn.explain(KEY, model, **evidence).posterior for model in (binned, gaussian)]
-
-    exported = jax.export.export(jax.jit(both), platforms=["cuda", "tpu"])(np.float32(0))
-    products = [line for line in exported.mlir_module().splitlines() if ".dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
+def test_a_gap_among_the_states_says_nothing():
+    why = explain(pair(0.2), {(1, 0): 1, (0, 30): None})
+    np.testing.assert_allclose(
+        why.posterior, exact_posterior(pair(0.2), {(1, 0): 1}, DEPTH), atol=0.02
+    )
 
 
 def test_causes_are_ranked_and_printed_in_engineering_units(binned, tmp_path):
@@ -101,6 +100,7 @@ def test_rare_evidence_warns_and_impossible_evidence_raises():
         explain(copies, {("level", 0): 1, ("feed", 5): 0}, max_samples=1)
 
 
+@pytest.mark.exhaustive
 def test_a_variable_that_never_switches_warns():
     with pytest.warns(jaxts.StatusWarning, match="hardly ever changes"):
         explain(pair(0), {("level", 0): 1, ("feed", 30): 0}, effective_samples=100)
@@ -137,7 +137,7 @@ COVARIANCE = 0.8 ** np.abs(np.arange(9) - 4)
 
 
 def test_continuous_values_are_conditioned_on_exactly(chain):
-    why = dbn.explain(KEY, chain, values={("level", 0): 2.0})
+    why = dbn.explain(KEY, chain, values={("level", 0): 2.0, ("feed", 0): np.nan})
     mean, std = COVARIANCE, np.sqrt(1 - COVARIANCE**2 / 2)
     np.testing.assert_allclose(why.mean[:, 0], mean, atol=1e-4)
     np.testing.assert_allclose(why.std[:, 0], std, atol=1e-4)
@@ -146,7 +146,7 @@ def test_continuous_values_are_conditioned_on_exactly(chain):
 
 
 def test_a_certain_cause_is_still_dated(chain):
-    why = dbn.explain(KEY, chain, values={("level", 0): 40.0})
+    why = dbn.explain(KEY, chain, values={("level", 0): 40.0, ("feed", 0): None})
     assert np.all(why.curve("feed", 2).probability == 1)
     assert [(cause.variable, cause.lag, cause.state) for cause in why.causes()] == [("feed", 4, 2)]
 

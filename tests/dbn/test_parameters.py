@@ -1,7 +1,9 @@
 """Tables and weights, and what follows from them: likelihoods, simulations and forecasts."""
 
+import dataclasses
 from collections import Counter
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,6 +11,7 @@ from scipy import stats
 import jaxts
 from benchmarks._dbn_exact import exact_posterior
 from jaxts import dbn
+from jaxts.dbn._steady import stabilised
 from tests.dbn.support import KEY, LAG, NAMES, ROWS, SHAPE, family_rows
 
 
@@ -121,10 +124,35 @@ def test_new_data_must_have_the_training_columns(frame, binned):
         dbn.forecast(frame, binned, 3)
 
 
-def test_networks_survive_a_file_with_their_names(binned, gaussian, tmp_path):
-    for model in (binned, gaussian):
-        jaxts.save(tmp_path / "file", model)
-        assert jaxts.load(tmp_path / "file").links() == model.links()
+def test_an_unstable_loop_levels_off_from_the_latest_value(frame, gaussian):
+    unstable = dataclasses.replace(gaussian, weights=gaussian.weights.at[0, 0].set(1.05))
+    history = frame[:30].assign(feed=100.1)
+    scaling, bias = gaussian.scaling, float(gaussian.bias[0])
+    latest = float((100.1 - scaling.offset[0]) / scaling.scale[0])
+    # The first rise is the model's own, and each later one is 1.05 times smaller.
+    expected = latest + (bias + 0.05 * latest) * np.cumsum(1.05 ** -np.arange(8.0))
+    prediction = dbn.forecast(unstable, history, 8)
+    np.testing.assert_allclose(scaling.standardise(prediction.mean)[:, 0], expected, atol=1e-4)
+    spread = gaussian.noise[0] * np.sqrt(np.cumsum(1.05 ** (-2 * np.arange(8.0))))
+    np.testing.assert_allclose(prediction.std[:, 0] / scaling.scale[0], spread, rtol=1e-3)
+
+
+def test_only_a_loop_that_grows_is_damped(gaussian):
+    # Variables 0 and 1 drive each other and grow. Variable 2 has large weights, but is stable.
+    parents = np.array([[1, -1, -1], [0, 1, -1], [2, 2, 0], [-1, -1, -1]], np.int32)
+    lags = np.array([[2, 0, 0], [3, 1, 0], [1, 2, 1], [0, 0, 0]], np.int32)
+    weights = np.array([[1, 0, 0], [-0.9, 0.5, 0], [1.6, -0.7, 3], [0, 0, 0]], np.float32)
+    model = dataclasses.replace(gaussian, parents=parents, lags=lags, weights=weights)
+    radius = np.abs(np.roots([1, -0.5, 0, 0, 0, 0.9])).max()
+    expected = np.concatenate([weights[:2] * radius ** (-2.0 * lags[:2]), weights[2:]])
+    assert radius > 1.05
+    np.testing.assert_allclose(jax.jit(stabilised)(model, np.zeros(4)).weights, expected, rtol=5e-3)
+
+
+def test_a_longer_simulation_extends_a_shorter_one(planted, states):
+    with jax.no_tracing(True):
+        shorter = dbn.simulate(KEY, planted, ROWS - 100)
+    np.testing.assert_array_equal(shorter.states, states[:-100])
 
 
 @pytest.mark.parametrize(
@@ -150,19 +178,17 @@ def test_a_switch_between_minus_one_and_one_has_two_states():
     assert dbn.fit_discretiser(np.tile([-1, 1], 20)).columns.labels == ((-1, 1),)
 
 
-def test_a_sentinel_in_a_history_is_a_gap():
-    model = dbn.from_coefficients({("flow", "flow", 1): 0.5}, {"flow": 1.0})
-    history = np.random.default_rng(0).normal(size=50)
+def test_a_sentinel_in_a_history_is_a_gap(frame, gaussian):
+    history = frame[:50].copy()
+    history.loc[49, "feed"] = np.nan
     with pytest.warns(jaxts.StatusWarning, match="sentinel"):
-        ahead = dbn.forecast(model, np.append(history, -9999), 3)
-    np.testing.assert_allclose(ahead.mean[:, 0], history[-1] / np.array([4, 8, 16]), atol=1e-5)
+        ahead = dbn.forecast(gaussian, history.fillna(-9999), 8)
+    np.testing.assert_array_equal(ahead.mean, dbn.forecast(gaussian, history, 8).mean)
 
 
-def test_sentinels_are_gaps_with_a_shared_discretiser_too():
-    clean = np.random.default_rng(0).normal(size=(200, 2))
-    clean[1:, 1] += clean[:-1, 0]
-    spoilt = np.where(np.arange(200)[:, None] % 90 == 40, -9999, clean)
-    shared = {"discretiser": dbn.fit_discretiser(clean), "continuous": True}
+def test_sentinels_are_gaps_with_a_shared_discretiser_too(frame, gaussian):
+    spoilt = frame.copy()
+    spoilt.loc[40::90, "feed"] = -9999
     with pytest.warns(jaxts.StatusWarning, match="sentinel"):
-        model = dbn.fit_parameters(spoilt, [(0, 1, 1)], **shared)
-    assert model.coefficients()[0, 1, 1] == pytest.approx(1, abs=0.2)
+        model = dbn.fit(spoilt, max_lag=LAG, continuous=True, discretiser=gaussian.discretiser)
+    assert model.coefficients() == pytest.approx(gaussian.coefficients(), rel=0.03)

@@ -2,7 +2,6 @@
 
 import itertools
 
-import jax
 import numpy as np
 import pytest
 
@@ -25,6 +24,14 @@ def library():
 def test_each_operating_state_gets_its_own_network(library):
     assert library["run"].links() == [(0, 1, 2), (2, 3, 6)]
     assert library["purge"].links() == [(2, 1, 4), (2, 3, 6)]
+
+
+def test_the_users_labels_are_kept(library):
+    labels = np.where(np.arange(ROWS) < 1200, 9.0, 5.0)
+    labels[:3] = np.nan
+    numbered = dbn.fit_library(switching(0), labels, **SHAPE)
+    assert numbered.labels == (5, 9)
+    assert numbered[9].links() == library["run"].links()
 
 
 def test_the_operating_state_is_followed(library):
@@ -51,7 +58,7 @@ def test_a_stream_in_pieces_and_through_a_file_equals_one_pass(library, tmp_path
         jaxts.save(tmp_path / "file", (library, dbn.classify(library, piece, after=result)))
         library, result = jaxts.load(tmp_path / "file")
         pieces.append(result.probabilities)
-    whole = jax.jit(dbn.classify)(library, rows).probabilities
+    whole = dbn.classify(library, rows).probabilities
     np.testing.assert_allclose(np.concatenate(pieces), whole, atol=1e-5)
 
 
@@ -60,6 +67,10 @@ def test_bad_libraries_are_refused(library, binned, frame):
         dbn.fit_library(switching(0), [0, 1], **SHAPE)
     with pytest.raises(jaxts.StatusError, match="'start' has too few"):
         dbn.fit_library(switching(0), ["start"] * LAG + ["x"] * (ROWS - LAG), **SHAPE)
+    with pytest.raises(ValueError, match="different indexes"):
+        dbn.fit_library(frame, (frame["feed"] > 100)[::-1])
+    with pytest.raises(ValueError, match="add 1 to them all"):
+        dbn.fit_library(frame, np.resize([-1, 0, 1], ROWS))
     with pytest.raises(ValueError, match="one `discretiser`"):
         dbn.from_networks({"a": binned, "b": dbn.fit(frame + 1, max_lag=LAG)})
     with pytest.raises(KeyError, match="'purge', 'run'"):
@@ -117,6 +128,18 @@ def test_watching_in_pieces_and_through_a_file_equals_one_pass(monitor, tmp_path
         rows.append(checks.rows)
     np.testing.assert_array_equal(np.concatenate(evidence), whole.evidence)
     np.testing.assert_array_equal(np.concatenate(rows), np.arange(49, 500, 50))
+
+
+def test_a_lasting_alarm_is_one_change_however_the_stream_is_cut(monitor):
+    series, reports = switching(0)[1000:], []
+    (whole,) = dbn.watch(monitor, series)[1].changes()
+    for piece in np.split(series, 10):
+        monitor, checks = dbn.watch(monitor, piece)
+        reports += checks.changes()
+    assert checks.alarm[:, 1].all()
+    assert not checks.changes()
+    assert {change.row for change in reports} == {whole.row}
+    assert reports[-1] == whole
 
 
 def test_a_continuous_monitor_sees_a_lost_link():

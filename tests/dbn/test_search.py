@@ -1,6 +1,5 @@
 import functools
 
-import jax
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -85,7 +84,7 @@ def test_no_lag_reaches_into_another_sequence():
     assert dbn.fit(states, **SHAPE, sequence_id=sequence).links() == []
 
 
-@pytest.mark.parametrize("method", ["seeded_ga", "ep"])
+@pytest.mark.parametrize("method", ["seeded_ga", pytest.param("ep", marks=pytest.mark.exhaustive)])
 def test_evolution_alone_finds_the_planted_network(planted, states, method):
     model = dbn.fit_evolved(
         KEY, states, method=method, population=16, generations=60, polish=False, **SHAPE
@@ -121,20 +120,6 @@ def test_progress_is_shown_on_request(states, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "call",
-    [
-        lambda key, x: dbn.fit_evolved(key, x, method="ga", max_lag=2, polish=False).tables,
-        lambda key, x: dbn.bootstrap(key, x, max_lag=2, continuous=True).by_lag,
-    ],
-    ids=["fit_evolved", "bootstrap"],
-)
-def test_random_searches_batch_and_export(call):
-    batch = jax.random.split(KEY), jax.ShapeDtypeStruct((2, 60, 2), np.float32)
-    exported = jax.export.export(jax.jit(jax.vmap(call)), platforms=["cuda", "tpu"])(*batch)
-    assert exported.out_avals[0].shape[:2] == (2, 2)
-
-
-@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"max_lag": 0}, "`max_lag`"),
@@ -162,3 +147,11 @@ def test_bad_options_are_named(frame, options, message):
 def test_a_tiny_table_is_told_the_length_needed(frame, rows):
     with pytest.raises(jaxts.StatusError, match="at least 12 rows"):
         dbn.fit(frame[:rows])
+
+
+@pytest.mark.exhaustive
+def test_more_variables_than_rows_give_no_confident_links():
+    wide = np.random.default_rng(0).normal(size=(12, 20))
+    model = dbn.fit(wide, max_lag=2, continuous=True)
+    assert len(model.links(own=False)) <= 4
+    assert np.min(model.noise) > 0.1

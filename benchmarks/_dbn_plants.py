@@ -1,8 +1,4 @@
-"""Dynamic Bayesian networks: plant data.
-
-Two public simulations of chemical plants, with networks that have no links between variables as
-the rivals.
-"""
+"""`dbn` on two public simulations of chemical plants, against networks without cross-links."""
 
 import warnings
 from typing import Any
@@ -17,11 +13,6 @@ from jaxts import dbn
 KINDS = {"tables": False, "continuous": True}
 
 
-def run(report: Report) -> None:
-    held_out(report)
-    faults(report)
-
-
 def rivals(names: Any) -> dict[str, dict[str, Any]]:
     others = [(parent, child) for parent in names for child in names if parent != child]
     return {
@@ -31,22 +22,25 @@ def rivals(names: Any) -> dict[str, dict[str, Any]]:
     }
 
 
+def normal_runs(report: Report) -> dict[str, list[pd.DataFrame]]:
+    """Each plant's rows to train on, and to score."""
+    long, short = (pd.read_csv(report.data_file(f"tep_{p}.csv.gz")) for p in ("test", "train"))
+    cracker = pd.read_csv(report.data_file("fcc_sim.csv.gz"), nrows=10_080).iloc[:, 2:]
+    return {
+        "Tennessee Eastman": [part[part["fault"] == 0].iloc[:, 3:] for part in (long, short)],
+        "Catalytic cracker": [cracker[:7000], cracker[7000:]],
+    }
+
+
 def held_out(report: Report) -> None:
     note = (
         "Mean log likelihood per value on later rows, in nats above a network with no links, with "
         "lags to 10. Tennessee Eastman (Braatz group, University of Illinois): the normal test run "
         "trains and the normal training run scores. Catalytic cracker (ML-PSE): the first 7,000 "
-        "normal rows train and the other 3,080 score. These data were in view when the damping of "
-        "unstable continuous networks was designed, which no figure here depends on."
+        "normal rows train and the other 3,080 score."
     )
     with report.table("Plant data: prediction", note) as rows:
-        long, short = (pd.read_csv(report.data_file(f"tep_{p}.csv.gz")) for p in ("test", "train"))
-        cracker = pd.read_csv(report.data_file("fcc_sim.csv.gz"), nrows=10_080).iloc[:, 2:]
-        plants = {
-            "Tennessee Eastman": [part[part["fault"] == 0].iloc[:, 3:] for part in (long, short)],
-            "Catalytic cracker": [cracker[:7000], cracker[7000:]],
-        }
-        for plant, (train, test) in plants.items():
+        for plant, (train, test) in normal_runs(report).items():
             for kind, continuous in KINDS.items():
                 means = {}
                 for name, options in rivals(train.columns).items():
@@ -56,6 +50,35 @@ def held_out(report: Report) -> None:
                 gains = {name: mean - floor for name, mean in means.items()}
                 links = len(model.links(own=False))
                 rows.append({"plant": plant, "network": kind, **gains, "cross-links": links})
+
+
+def forecasts(report: Report) -> None:
+    note = (
+        "Continuous networks on the same rows, from 20 origins: the root mean square error in "
+        "training deviations, and the coverage of 95% intervals. These data were in view when the "
+        "damping of unstable loops was designed."
+    )
+    longest = 300
+    with report.table("Plant data: forecasts", note) as rows:
+        for plant, (train, test) in normal_runs(report).items():
+            model = dbn.fit(train, continuous=True, progress=False)
+            values, scale = test.to_numpy(), train.std().to_numpy()
+            origins = np.linspace(20, len(test) - longest, 20).astype(int)
+            with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
+                ahead = [dbn.forecast(model, test[:origin], longest) for origin in origins]
+            for steps in (1, 10, longest):
+                truth = values[origins + steps - 1]
+                mean, std = np.stack([(p.mean, p.std) for p in ahead], axis=1)[:, :, steps - 1]
+                guesses = {
+                    "`forecast`": mean,
+                    "last value": values[origins - 1],
+                    "mean": train.mean().to_numpy(),
+                }
+                errors = {
+                    n: np.sqrt(np.mean(((g - truth) / scale) ** 2)) for n, g in guesses.items()
+                }
+                coverage = np.mean(np.abs(mean - truth) < 1.96 * std)
+                rows.append({"plant": plant, "steps": steps, **errors, "coverage": coverage})
 
 
 def faults(report: Report) -> None:
