@@ -21,7 +21,7 @@ from jaxts._core import (
     report,
 )
 from jaxts.dbn._columns import Columns, Name
-from jaxts.dbn._network import GaussianNetwork, Link, Network, named_links, table_cells
+from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Link, Network, named_links
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, Problem, count_rows, learning_problem
 from jaxts.dbn._search import search
@@ -178,10 +178,11 @@ def _block_errors(problem: Problem, network: Network, block: Array) -> tuple[Arr
         terms = jnp.where(whole[..., None], terms, 0)
         sums, squares = (jax.ops.segment_sum(t, block, _BLOCKS) for t in (terms, terms**2))
         return sums, squares
+    assert isinstance(network, DiscreteNetwork)
     count, width = len(network.parents), network.discretiser.width
-    cell, whole = table_cells(network.discretiser, network.parents, network.lags, values, position)
+    cell, whole = network.cells(values, position)
     counts = jnp.zeros((_BLOCKS, count * width ** (network.parents.shape[1] + 1)), values.dtype)
-    counts = counts.at[block[:, None], cell].add(whole.astype(values.dtype), mode="drop")
+    counts = counts.at[block[None], cell].add(whole.astype(values.dtype), mode="drop")
     counts = counts.reshape(_BLOCKS, count, -1, width)
     rows = jnp.sum(counts, axis=-1, keepdims=True)
     shares = jnp.sum(counts, 0, keepdims=True) / jnp.maximum(jnp.sum(rows, 0, keepdims=True), 1)

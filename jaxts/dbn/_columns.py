@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator
 from typing import Any, NamedTuple, TypeGuard
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
@@ -220,6 +221,8 @@ def wide_table(columns: Columns, data: Any, name: str, sequence: Values | None =
     """`data` in its own precision, with labels replaced by their states and new ones by NaN."""
     raw = _in_order(columns, *_split(data, name), name)
     check_time_index(data, name, sequence)
+    if _are_states_already(raw, columns):
+        return raw.T.astype(jax.dtypes.canonicalize_dtype(float))
     if isinstance(raw, list) or raw.dtype.kind not in "biuf" or any(map(_are_text, columns.labels)):
         each = [
             _as_numbers(*own, name) for own in zip(raw, columns.names, columns.labels, strict=True)
@@ -235,6 +238,14 @@ def wide_table(columns: Columns, data: Any, name: str, sequence: Values | None =
     for state in reversed(range(numbers.shape[1])):
         states = xp.where(table == numbers[None, :, state], state, states)
     return states
+
+
+def _are_states_already(raw: Any, columns: Columns) -> bool:
+    """Whether each value is a label that is the number of its own state."""
+    if type(raw) is not np.ndarray or raw.dtype.kind not in "iu" or not raw.size:
+        return False
+    first = tuple(range(min(raw.max(), MAX_STATES) + 1))
+    return raw.min() >= 0 and all(own and own[: len(first)] == first for own in columns.labels)
 
 
 def _in_order(columns: Columns, names: Names, raw: Any, name: str) -> Any:

@@ -171,6 +171,8 @@ def learn_states(
     columns = variables if measured else learn_columns(series, "series", num_states, given)
     wide = wide_table(columns, series, "series", sequence)
     values = padded(narrow(wide, "series"))
+    if all(columns.labels) and len(wide) > 1 and not is_traced(values):
+        return of_labels(columns, values.dtype), values
     for index, (name, labels) in enumerate(zip(columns.names, columns.labels, strict=True)):
         if labels is None:
             check_resolution(wide[:, index], f"series[{name!r}]")

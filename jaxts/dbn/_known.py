@@ -55,20 +55,22 @@ def from_tables(families: Mapping[Any, tuple[Sequence[tuple[Name, int]], Any]]) 
         shape = (*(sizes[parent] for parent in own if parent >= 0), table.shape[-1])
         if table.shape != shape:
             raise ValueError(f"The table of {name!r} must have shape {shape}, not {table.shape}.")
-        if not (np.all(table >= 0) and np.allclose(table.sum(-1), 1, atol=1e-3)):
+        totals = table.sum(-1, keepdims=True)
+        if not (table.min() >= 0 and np.abs(totals - 1).max() <= 1e-3):
             raise ValueError(f"The table of {name!r} must hold probabilities that add up to 1.")
         place = *map(slice, shape[:-1]), *[0] * (slots + 1 - len(shape)), slice(shape[-1])
-        cubes[child, *place] = table / table.sum(-1, keepdims=True)
+        cubes[child, *place] = table / totals
     dtype = jax.dtypes.canonicalize_dtype(float)
     even = (np.arange(width) < np.array(sizes)[:, None]) / np.array(sizes)[:, None]
+    discretiser = of_labels(columns, dtype)
     return DiscreteNetwork(
         parents=jax.device_put(parents),
         lags=jax.device_put(lags),
         tables=jax.device_put(cubes.reshape(len(names), -1, width).astype(dtype)),
         frequencies=jax.device_put(even.astype(dtype)),
-        discretiser=of_labels(columns, dtype),
+        discretiser=discretiser,
         max_lag=max(1, int(lags.max())),
-        status=jax.device_put(np.int32(0)),
+        status=discretiser.status,
     )
 
 
@@ -118,7 +120,9 @@ def _slots(columns: Columns, links: list[Any], name: str) -> tuple[np.ndarray, n
     parsed = parse_links(columns, links, name, None)
     if not columns.names or len(parsed) < len(links):
         raise ValueError(f"`{name}` needs at least one variable, and each link only once.")
-    own = [[(p, lag) for p, c, lag in parsed if c == child] for child in range(len(columns.names))]
+    own: list[list[tuple[int, int]]] = [[] for _ in columns.names]
+    for parent, child, lag in parsed:
+        own[child].append((parent, lag))
     slots = as_count(max(1, *map(len, own)), "parents per child", maximum=MAX_PARENTS)
     table = np.array([pairs + [(-1, 0)] * (slots - len(pairs)) for pairs in own], np.int32)
     return table[..., 0], table[..., 1]

@@ -1,5 +1,6 @@
 """One network per operating state, and telling from the latest rows which state holds."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
@@ -134,7 +135,11 @@ def from_networks(networks: Mapping[Any, Network]) -> Library:
         check_network(network)
         ours, theirs = network.discretiser, first.discretiser
         alike = type(network) is type(first) and ours.columns == theirs.columns
-        if alike and not is_traced(ours, theirs) and isinstance(network, DiscreteNetwork):
+        if (
+            alike
+            and isinstance(network, DiscreteNetwork)
+            and not is_traced(ours.edges, theirs.edges)
+        ):
             alike = np.array_equal(ours.edges, theirs.edges)
         if not alike:
             raise ValueError(
@@ -199,16 +204,17 @@ def _classify(
 ) -> Classification:
     values = jnp.concatenate([recent, rows])
     position = jnp.arange(len(values), dtype=jnp.int32)
-    terms = jnp.stack([n.log_terms(values, position)[len(recent) :] for n in library.networks], -1)
+    terms = [network.log_terms(values, position)[len(recent) :].T for network in library.networks]
+    best = functools.reduce(jnp.fmax, terms)
     # An impossible value under every network is no evidence either.
-    usable = ~jnp.isnan(terms).any(-1, keepdims=True) & jnp.isfinite(terms).any(-1, keepdims=True)
-    terms = jnp.where(usable, terms, 0)
-    terms = jnp.maximum(terms - jnp.max(terms, axis=-1, keepdims=True), -_MOST_SURPRISE)
+    usable = jnp.isfinite(best) & ~jnp.isnan(sum(terms))
+    relative = [jnp.maximum(jnp.where(usable, own - best, 0), -_MOST_SURPRISE) for own in terms]
+    evidence = jnp.stack([jnp.sum(own, axis=0) for own in relative], axis=1)
 
     count = len(library.networks)
     moves = jnp.where(jnp.eye(count, dtype=bool), stay, (1 - stay) / max(count - 1, 1))
     log_moves = jnp.log(moves) if count > 1 else jnp.zeros_like(moves)
-    _, log_posteriors = filter_chain(log_prior, jnp.sum(terms, axis=1), log_moves)
+    _, log_posteriors = filter_chain(log_prior, evidence, log_moves)
     following, _ = chain_step(log_posteriors[length - 1], jnp.zeros_like(log_prior), log_moves)
     status = worst(
         status,

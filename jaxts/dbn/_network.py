@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -12,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts._core import Scaling, Status, Values, flag, storable, worst
 from jaxts.dbn._columns import Columns, Name, read_table
 from jaxts.dbn._discretiser import Discretiser, to_states
+from jaxts.dbn._scorer import IN_BOUNDS
 
 Link = tuple[Name, Name, int]
 
@@ -85,8 +87,14 @@ class DiscreteNetwork(Network):
         return cube[tuple(0 if v < 0 else slice(counts[v]) for v in (*parents, index))]
 
     def log_terms(self, values: Array, position: Array) -> Float[Array, "rows variables"]:
-        cell, whole = table_cells(self.discretiser, self.parents, self.lags, values, position)
-        return jnp.where(whole, jnp.log(self.tables).ravel()[cell], jnp.nan)
+        cell, whole = self.cells(values, position)
+        return jnp.where(whole, jnp.log(self.tables).ravel().at[cell].get(**IN_BOUNDS), jnp.nan).T
+
+    def cells(self, values: Array, position: Array) -> tuple[Array, Array]:
+        """The `table_cells` of these values."""
+        return table_cells(
+            self.discretiser, self.parents, self.lags, self.max_lag, values, position
+        )
 
     def log_marginals(self, values: Array) -> Float[Array, "rows variables"]:
         states = to_states(self.discretiser.edges, values)
@@ -125,7 +133,9 @@ class GaussianNetwork(Network):
 
     def residuals(self, values: Array, position: Array) -> tuple[Array, Array, Array]:
         """Errors in units of the noise, the parents' values, and where the family has no gap."""
-        own, inputs, whole = regressors(self.scaling, self.parents, self.lags, values, position)
+        own, inputs, whole = regressors(
+            self.scaling, self.parents, self.lags, self.max_lag, values, position
+        )
         errors = own - self.bias[None] - jnp.sum(inputs * self.weights[None], axis=-1)
         return errors / self.noise[None], inputs, whole
 
@@ -162,39 +172,50 @@ def named_links(columns: Columns, parents: Any, lags: Any) -> list[Link]:
     return [(names[parents[c, s]], names[c], int(lags[c, s])) for c, s in np.argwhere(parents >= 0)]
 
 
-def place_values(parents: Int[Array, "*variables slots"], width: int) -> Int[Array, "..."]:
-    """What each parent's state counts for in a table's row number."""
-    places = width ** np.arange(parents.shape[-1], dtype=np.int32)[::-1]
-    return jnp.where(parents >= 0, np.broadcast_to(places, parents.shape), 0)
+def _inputs(series: Array, parents: Array, lags: Array, max_lag: int) -> list[Array]:
+    """For each slot, the parents' values as (variables, rows), and 0 where it is empty."""
+    # Each is a slice of one variable's row, which is much quicker than picking single values.
+    earlier = jnp.pad(series, ((0, 0), (max_lag, 0)))
+
+    def lagged(parent: Array, lag: Array) -> Array:
+        start = jnp.maximum(parent, 0), max_lag - lag
+        return jnp.where(
+            parent >= 0, jax.lax.dynamic_slice(earlier, start, (1, series.shape[1]))[0], 0
+        )
+
+    return [jax.vmap(lagged)(*slot) for slot in zip(parents.T, lags.T, strict=True)]
 
 
-def _families(
-    values: Array, seen: Array, parents: Array, lags: Array, position: Array
-) -> tuple[Float[Array, "rows variables slots"], Bool[Array, "rows variables"]]:
-    """The parents' values, 0 in empty slots, and whether a family lies whole in its sequence."""
-    rows = jnp.arange(len(values), dtype=jnp.int32)[:, None, None] - lags[None]
-    index = jnp.maximum(rows, 0), jnp.maximum(parents, 0)[None]
-    known = seen[index] & (position[:, None, None] >= lags[None])
-    used = (parents >= 0)[None]
-    return jnp.where(used & known, values[index], 0), seen & jnp.all(known | ~used, axis=-1)
+def _within_sequence(lags: Array, position: Array) -> Bool[Array, "variables rows"]:
+    return position[None] >= jnp.max(lags, axis=1, keepdims=True)
 
 
 def table_cells(
-    discretiser: Discretiser, parents: Array, lags: Array, values: Array, position: Array
-) -> tuple[Int[Array, "rows variables"], Bool[Array, "rows variables"]]:
+    discretiser: Discretiser,
+    parents: Array,
+    lags: Array,
+    max_lag: int,
+    values: Array,
+    position: Array,
+) -> tuple[Int[Array, "variables rows"], Bool[Array, "variables rows"]]:
     """Each value's place in the flattened tables, and where its family has no gap."""
-    states, width = to_states(discretiser.edges, values), discretiser.width
-    inputs, whole = _families(states, states >= 0, parents, lags, position)
-    row = jnp.sum(inputs * place_values(parents, width)[None], axis=-1, dtype=jnp.int32)
-    first = jnp.arange(len(parents), dtype=jnp.int32) * width ** parents.shape[1]
-    return (first[None] + row) * width + jnp.maximum(states, 0), whole
+    states = to_states(discretiser.edges, values).astype(jnp.int8).T
+    cell, whole = (
+        jnp.arange(len(parents), dtype=jnp.int32)[:, None],
+        _within_sequence(lags, position),
+    )
+    for digit in (*_inputs(states, parents, lags, max_lag), states):
+        cell = cell * discretiser.width + jnp.maximum(digit, 0).astype(jnp.int32)
+        whole &= digit >= 0
+    return cell, whole
 
 
 def regressors(
-    scaling: Scaling, parents: Array, lags: Array, values: Array, position: Array
+    scaling: Scaling, parents: Array, lags: Array, max_lag: int, values: Array, position: Array
 ) -> tuple[Array, Float[Array, "rows variables slots"], Bool[Array, "rows variables"]]:
     """Standardised children and parents with 0 in the gaps, and where a family has none."""
-    standard = scaling.standardise(values)
-    seen = ~jnp.isnan(standard)
-    filled = jnp.where(seen, standard, 0)
-    return filled, *_families(filled, seen, parents, lags, position)
+    standard = scaling.standardise(values).T
+    family = jnp.stack([standard, *_inputs(standard, parents, lags, max_lag)], axis=-1)
+    whole = _within_sequence(lags, position) & ~jnp.any(jnp.isnan(family), axis=-1)
+    filled = jnp.where(jnp.isnan(family), 0, family).swapaxes(0, 1)
+    return filled[..., 0], filled[..., 1:], whole.T

@@ -17,11 +17,10 @@ from jaxts._core import (
     void_if_failed,
     worst,
 )
-from jaxts.dbn._discretiser import to_states
 from jaxts.dbn._moments import noise_floor
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork, Network, regressors, table_cells
 from jaxts.dbn._problem import Problem
-from jaxts.dbn._scorer import split_links
+from jaxts.dbn._scorer import IN_BOUNDS, split_links
 
 
 @compiled_for_one_use
@@ -44,12 +43,16 @@ def estimate(
 def _tables(problem: Problem, parents: Array, lags: Array, rows: Array) -> DiscreteNetwork:
     discretiser, dtype = problem.discretiser, problem.values.dtype
     count, width = len(parents), discretiser.width
-    cell, whole = table_cells(discretiser, parents, lags, problem.values, problem.position)
+    cell, whole = table_cells(
+        discretiser, parents, lags, problem.scorer.max_lag, problem.values, problem.position
+    )
     counts = jnp.zeros(count * width ** (parents.shape[1] + 1), jnp.int32)
-    counts = counts.at[cell].add((whole & rows[:, None]).astype(jnp.int32))
-    states = jnp.where(rows[:, None], to_states(discretiser.edges, problem.values), -1)
+    counts = counts.at[cell].add((whole & rows[None]).astype(jnp.int32), **IN_BOUNDS)
+    states = jnp.where(rows[None], problem.scorer.series, -1)
     every = jnp.arange(width, dtype=jnp.int32)
-    totals = jnp.sum(states[None] == every[:, None, None], axis=1, dtype=jnp.int32).T
+    totals = jnp.sum(
+        states[:, None] == every.astype(jnp.int8)[None, :, None], axis=-1, dtype=jnp.int32
+    )
     prior = jnp.where(every[None] < discretiser.num_states[:, None], problem.smoothing, 0)
 
     def shares(counts: Array, prior: Array) -> Array:
@@ -70,7 +73,9 @@ def _tables(problem: Problem, parents: Array, lags: Array, rows: Array) -> Discr
 def _weights(
     problem: Problem, scaling: Scaling, parents: Array, lags: Array, rows: Array
 ) -> GaussianNetwork:
-    own, inputs, whole = regressors(scaling, parents, lags, problem.values, problem.position)
+    own, inputs, whole = regressors(
+        scaling, parents, lags, problem.scorer.max_lag, problem.values, problem.position
+    )
     design = jnp.concatenate([jnp.ones_like(own)[..., None], inputs, own[..., None]], axis=-1)
     solve = jax.vmap(_least_squares, in_axes=(1, 1, 0))
     solution, noise = solve(design, whole & rows[:, None], parents >= 0)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxts._core import compute_if
-from jaxts.dbn._network import DiscreteNetwork, place_values
+from jaxts.dbn._network import DiscreteNetwork
 from jaxts.dbn._scorer import IN_BOUNDS
 
 
@@ -43,7 +43,8 @@ def start_paths(key: PRNGKeyArray, model: DiscreteNetwork, slices: int, count: i
 def table_rows(model: DiscreteNetwork, paths: Paths) -> Int[Array, "variables paths"]:
     """The row of the stacked tables from which each variable's next state is drawn."""
     count, configurations, width = model.tables.shape
-    places = place_values(model.parents, width)
+    digits = width ** np.arange(model.parents.shape[1], dtype=np.int32)[None, ::-1]
+    places = jnp.where(model.parents >= 0, digits, 0)
     rows = (jnp.arange(count, dtype=jnp.int32) * configurations)[:, None]
     for parents, lags, place in zip(model.parents.T, model.lags.T, places.T, strict=True):
         index = (paths.time - lags) % len(paths.ring), jnp.maximum(parents, 0)

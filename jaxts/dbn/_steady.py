@@ -6,6 +6,7 @@ well, but its forecasts run away, and it has no steady state from which to expla
 """
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,12 +17,19 @@ from jaxts._core import compute_if
 from jaxts.dbn._linear import impulse_responses, propagate
 from jaxts.dbn._network import GaussianNetwork
 
-# A variable's long-run variance may be this many times that of its training rows.
-_MOST_EXCESS = 1.5
+# A variable's long-run variance may lie between these multiples of that of its training rows.
+_LEAST_SHARE, _MOST_EXCESS = 0.1, 1.5
 # Damping starts at 2^-_DOUBLINGS a step, and doubles up to a half.
 _DOUBLINGS = 12
 # Growth is measured over the later half of so many blocks of steps.
 _BLOCKS, _BLOCK = 16, 64
+
+
+class _Damping(NamedTuple):
+    damping: Float[Array, " variables"]
+    variance: Float[Array, " variables"]
+    changed: Bool[Array, ""]
+    following: Float[Array, ""]
 
 
 def settling_steps(model: GaussianNetwork) -> int:
@@ -30,24 +38,30 @@ def settling_steps(model: GaussianNetwork) -> int:
 
 
 def steady(model: GaussianNetwork) -> GaussianNetwork:
-    """`model` about its training means, with each loop damped to keep to the data's spread."""
-    frozen, looped = jax.lax.stop_gradient(model), _loops(model.parents)[1]
+    """`model` about its training means, with each loop made to keep to the data's spread."""
+    frozen, ancestors = jax.lax.stop_gradient(model), _ancestors(model.parents)
+    looped, wanted = _in_loop(model.parents, ancestors), frozen.spreads**2
 
     def damped(network: GaussianNetwork, damping: Array) -> GaussianNetwork:
         weights = _shrunk(network, looped, 1 - damping)
         bias = network.levels - jnp.sum(weights * network.levels[network.parents], axis=1)
         return dataclasses.replace(network, weights=weights, bias=bias)
 
-    def tighten(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        damping, _, following = state
-        responses = impulse_responses(damped(frozen, damping), settling_steps(model))
+    def tighten(state: _Damping) -> _Damping:
+        responses = impulse_responses(damped(frozen, state.damping), settling_steps(model))
         variance = jnp.sum(responses**2, axis=(0, 2))
-        wide = ~(variance <= _MOST_EXCESS * frozen.spreads**2) & jnp.any(looped, axis=1)
-        return jnp.where(wide, following, damping), jnp.any(wide), 2 * following
+        wide = ~(variance <= _MOST_EXCESS * wanted) & jnp.any(looped, axis=1)
+        damping = jnp.where(wide, state.following, state.damping)
+        return _Damping(damping, variance, jnp.any(wide), 2 * state.following)
 
-    none: Float[Array, " variables"] = jnp.zeros_like(frozen.noise)
-    start = none, jnp.asarray(True), jnp.asarray(2.0**-_DOUBLINGS, none.dtype)
-    return damped(model, jax.lax.while_loop(lambda s: s[1] & (s[2] < 1), tighten, start)[0])
+    least = jnp.asarray(2.0**-_DOUBLINGS, wanted.dtype)
+    start = _Damping(jnp.zeros_like(wanted), wanted, jnp.asarray(True), least)
+    found = jax.lax.while_loop(lambda s: s.changed & (s.following < 1), tighten, start)
+    # A clean cycle has next to no noise to keep it going. What it drives recovers with it.
+    faint = found.variance < _LEAST_SHARE * wanted
+    source = faint & ~jnp.any(ancestors & ~ancestors.T & faint[None], axis=1)
+    noise = model.noise * jnp.sqrt(jnp.where(source, wanted / found.variance, 1))
+    return dataclasses.replace(damped(model, found.damping), noise=noise)
 
 
 def stabilised(model: GaussianNetwork, latest: Float[Array, " variables"]) -> GaussianNetwork:
@@ -55,7 +69,8 @@ def stabilised(model: GaussianNetwork, latest: Float[Array, " variables"]) -> Ga
 
     The first step hardly changes, and a trend levels off, as in damped exponential smoothing.
     """
-    together, looped = _loops(model.parents)
+    ancestors = _ancestors(model.parents)
+    together, looped = ancestors & ancestors.T, _in_loop(model.parents, ancestors)
     alone = dataclasses.replace(model, weights=jnp.where(looped, model.weights, 0))
     may_grow = jnp.any(jnp.sum(jnp.abs(alone.weights), axis=1) > 1)
     growth = compute_if(may_grow, lambda: _growth(alone, together), jnp.zeros_like(latest))
@@ -86,16 +101,17 @@ def _shrunk(model: GaussianNetwork, looped: Array, kept: Float[Array, " variable
     return model.weights * jnp.where(looped, kept[:, None] ** model.lags.astype(kept.dtype), 1)
 
 
-def _loops(
-    parents: Int[Array, "variables slots"],
-) -> tuple[Bool[Array, "variables variables"], Bool[Array, "variables slots"]]:
-    """Which variables are each other's ancestors, or the same, and the links between such."""
-    children = jnp.arange(len(parents), dtype=jnp.int32)[:, None]
+def _ancestors(parents: Int[Array, "variables slots"]) -> Bool[Array, "variables variables"]:
+    """[variable, ancestor]. Each counts as its own."""
+    every = jnp.arange(len(parents), dtype=jnp.int32)
 
-    def widen(_: Array, ancestors: Array) -> Array:
-        return ancestors.astype(jnp.float32) @ ancestors.astype(jnp.float32) > 0
+    def widen(_: Array, found: Array) -> Array:
+        return found.astype(jnp.float32) @ found.astype(jnp.float32) > 0
 
-    near = (children == children.T) | jnp.any(parents[..., None] == children.T[None], axis=1)
-    ancestors = jax.lax.fori_loop(0, len(parents).bit_length(), widen, near)
-    together = ancestors & ancestors.T
-    return together, (parents >= 0) & together[parents, children]
+    near = jnp.any(jnp.column_stack([every, parents])[..., None] == every[None, None], axis=1)
+    return jax.lax.fori_loop(0, len(parents).bit_length(), widen, near)
+
+
+def _in_loop(parents: Array, ancestors: Array) -> Bool[Array, "variables slots"]:
+    """The links whose child is an ancestor of their parent."""
+    return (parents >= 0) & ancestors[parents, jnp.arange(len(parents), dtype=jnp.int32)[:, None]]

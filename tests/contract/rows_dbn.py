@@ -52,8 +52,8 @@ def forecast(key, model, history):
     return dbn.forecast(model, history, 3, num_samples=256)
 
 
-def explain(key, model):
-    return dbn.explain(key, model, states={(1, 0): 0}, effective_samples=100, warm_up=8)
+def explain(key, model, **options):
+    return dbn.explain(key, model, states={(1, 0): 0}, effective_samples=100, **options)
 
 
 def spells(series):
@@ -122,7 +122,7 @@ ROWS = [
     Row(
         "dbn.fit_monitor",
         fit=lambda key, series, false_alarm: dbn.fit_monitor(
-            series, window=24, every=1, false_alarm=false_alarm, continuous=True, **SMALL
+            series, window=16, every=1, false_alarm=false_alarm, continuous=True, **SMALL
         ),
         predict=lambda key, model, rows: dbn.watch(model, rows)[1],
         **STREAM,
@@ -133,7 +133,7 @@ ROWS = [
     Row(
         "dbn.explain",
         fit=lambda key, series: dbn.fit(series, **SMALL),
-        predict=explain,
+        predict=lambda key, model: explain(key, model, warm_up=8),
         **NO_QUERY,
         values_of=lambda why: why.posterior,
         smooth_in=[],

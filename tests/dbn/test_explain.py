@@ -1,5 +1,6 @@
 import dataclasses
 import re
+import warnings
 
 import jax
 import numpy as np
@@ -178,3 +179,14 @@ def test_a_loop_does_not_make_a_variable_its_own_cause(frame):
     model = dbn.fit_parameters(frame, links, continuous=True, max_lag=LAG, max_parents=3)
     why = dbn.explain(KEY, model, values={("feed", 0): 104.0})
     assert [cause.variable for cause in why.causes()] == ["heat"]
+
+
+def test_a_clean_cycle_keeps_its_swing(frame):
+    phase = 0.5 * np.arange(ROWS)
+    clean = frame.assign(feed=np.sin(phase), heat=np.sin(phase - 2.5))
+    links = [("feed", "feed", 1), ("feed", "feed", 2), ("feed", "heat", 5)]
+    model = dbn.fit_parameters(clean, links, continuous=True, max_lag=LAG, max_parents=3)
+    with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
+        why = dbn.explain(KEY, model, values={("heat", 0): 0.9})
+    np.testing.assert_allclose(why.prior[0], 1 / 3, atol=0.1)
+    assert why.mean[5, 0] == pytest.approx(0.9, abs=0.01)
