@@ -1,7 +1,6 @@
 """The names of a table's columns, and the labels of those that hold states."""
 
 import contextlib
-import numbers
 from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple, TypeGuard
@@ -46,9 +45,10 @@ class Columns(eqx.Module):
 
     def index(self, variable: Any) -> int:
         """The position of a variable given by name, or else by position."""
-        if isinstance(variable, str | numbers.Integral) and variable in self.names:
+        whole = isinstance(variable, (int, np.integer))
+        if (whole or isinstance(variable, str)) and variable in self.names:
             return self.names.index(variable)
-        if isinstance(variable, numbers.Integral) and 0 <= int(variable) < len(self.names):
+        if whole and 0 <= int(variable) < len(self.names):
             return int(variable)
         raise ValueError(f"Unknown variable {variable!r}. The variables are {listed(self.names)}.")
 

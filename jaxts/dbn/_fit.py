@@ -12,7 +12,8 @@ from jaxts.dbn._columns import Name, variables_of
 from jaxts.dbn._network import Network
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, Problem, learning_problem
-from jaxts.dbn._rules import link_table, parse_links
+from jaxts.dbn._rules import filled, parse_links
+from jaxts.dbn._scorer import link_number
 from jaxts.dbn._search import search
 
 
@@ -104,22 +105,21 @@ def score(
     sets = [[tuple(pair) for pair in parents] for parents in parent_sets]
     if not sets or any(len(pair) != 2 for parents in sets for pair in parents):
         raise ValueError("`parent_sets` must be a list of lists of (parent, lag).")
-    sets = [[(parent, as_count(lag, "lag")) for parent, lag in parents] for parents in sets]
     pairs = dict.fromkeys(pair for parents in sets for pair in parents)
-    options.setdefault("max_lag", max((lag for _, lag in pairs), default=1))
+    options.setdefault("max_lag", max((as_count(lag, "lag") for _, lag in pairs), default=1))
     options.setdefault("max_parents", max(1, *map(len, sets)))
     problem = learning_problem(series, **options)
     columns, slots = problem.discretiser.columns, problem.rules.required.shape[1]
-    index, max_lag = columns.index(child), problem.scorer.max_lag
+    index, count, max_lag = columns.index(child), len(columns.names), problem.scorer.max_lag
     # Parsing a pair takes longer than scoring a set, so each is parsed once.
     links = {
-        (parent, lag): parse_links(columns, [(parent, child, lag)], "parent_sets", max_lag)[0]
+        (parent, lag): link_number(columns.index(parent), as_count(lag, "lag", 1, max_lag), count)
         for parent, lag in pairs
     }
     families = np.full((padded_length(len(sets), 8, 4), slots), -1, np.int32)
-    for family, parents in zip(families, sets, strict=False):
-        distinct = list(dict.fromkeys(links[pair] for pair in parents))
-        family[:] = link_table(columns, distinct, slots)[index]
+    families[: len(sets)] = [
+        filled(sorted({links[pair] for pair in own}), child, slots) for own in sets
+    ]
     return report(take_rows(_score(problem, np.int32(index), families), slice(len(sets))))
 
 

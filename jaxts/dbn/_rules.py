@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import as_count, as_number, number_status, storable, worst
-from jaxts.dbn._columns import Columns
+from jaxts.dbn._columns import Columns, Name
 from jaxts.dbn._counts import Score
-from jaxts.dbn._scorer import Links, Scorer
+from jaxts.dbn._scorer import Links, Scorer, link_number
 
 MAX_PAIRED_CANDIDATES = 2048
 
@@ -103,7 +103,7 @@ def parse_links(
     """Distinct (parent, child, lag) by position. If `wild`, None or no lag stands for any."""
     parsed = []
     for link in links:
-        parts = list(link) if isinstance(link, Iterable) and not isinstance(link, str) else []
+        parts = list(link) if hasattr(link, "__iter__") and not isinstance(link, str) else []
         if len(parts) != 3 and not (wild and len(parts) == 2):
             raise ValueError(f"`{name}` must be a list of (parent, child, lag), but has {link!r}.")
         parent, child, lag = [*parts, None][:3]
@@ -118,12 +118,16 @@ def link_table(
     columns: Columns, links: list[tuple[int, int, int]], slots: int
 ) -> Int[np.ndarray, "variables slots"]:
     count = len(columns.names)
-    table, used = np.full((count, slots), -1, np.int32), np.zeros(count, int)
+    families: list[list[int]] = [[] for _ in range(count)]
     for parent, child, lag in links:
-        if used[child] == slots:
-            raise ValueError(
-                f"{columns.names[child]!r} is given more parents than `max_parents`, {slots}."
-            )
-        table[child, used[child]] = (lag - 1) * count + parent
-        used[child] += 1
-    return table
+        families[child].append(link_number(parent, lag, count))
+    return np.array(
+        [filled(*own, slots) for own in zip(families, columns.names, strict=True)], np.int32
+    )
+
+
+def filled(links: list[int], child: Name, slots: int) -> list[int]:
+    """One child's links, then its empty slots."""
+    if len(links) > slots:
+        raise ValueError(f"{child!r} is given more parents than `max_parents`, {slots}.")
+    return links + [-1] * (slots - len(links))

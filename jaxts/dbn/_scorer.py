@@ -81,8 +81,12 @@ class Scorer(eqx.Module):
         """The child's score alone, plus the gain from each link given those before it."""
 
 
+def link_number(parent: Any, lag: Any, num_variables: int) -> Any:
+    return (lag - 1) * num_variables + parent
+
+
 def join_links(parents: Array, lags: Array, num_variables: int) -> Array:
-    return jnp.where(parents >= 0, (lags - 1) * num_variables + parents, -1)
+    return jnp.where(parents >= 0, link_number(parents, lags, num_variables), -1)
 
 
 def split_links(links: Int[Array, "variables slots"]) -> tuple[Array, Array]:
