@@ -1,5 +1,6 @@
 """Lean NumPy versions of the work of `dbn`, for three states and no gaps. They check nothing."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -54,7 +55,7 @@ def sample(model: dbn.DiscreteNetwork, past: np.ndarray, steps: int, paths: int)
     rng, start = np.random.default_rng(0), len(past)
     parents, lags = np.asarray(model.parents), np.asarray(model.lags)
     count, configurations, _ = model.tables.shape
-    first, second = np.cumsum(model.tables, axis=-1).reshape(-1, STATES).T[:2].copy()
+    first, second = np.cumsum(np.asarray(model.tables), axis=-1).reshape(-1, STATES).T[:2].copy()
     offsets = configurations * np.arange(count, dtype=np.int16)[:, None]
     places = STATES ** np.arange(parents.shape[1], dtype=np.int16)[::-1, None]
     states = np.empty((start + steps, count, paths), np.int16)
@@ -64,3 +65,16 @@ def sample(model: dbn.DiscreteNetwork, past: np.ndarray, steps: int, paths: int)
         states[time] = uniform > first.take(rows)
         states[time] += uniform > second.take(rows)
     return states[start:]
+
+
+def one_path(model: dbn.DiscreteNetwork, steps: int) -> np.ndarray:
+    """The states of one path, row after row. For that, lists are quicker than arrays."""
+    count, states = len(model.names), [0] * len(model.names) * model.max_lag
+    behind = np.asarray(model.parents) - count * np.asarray(model.lags) - np.arange(count)[:, None]
+    bounds = np.cumsum(np.asarray(model.tables), axis=-1)[..., :2].tolist()
+    children = itertools.cycle(zip(behind.tolist(), bounds, strict=True))
+    draws = np.random.default_rng(0).random(steps * count).tolist()
+    for uniform, ((a, b, c), table) in zip(draws, children, strict=False):
+        first, second = table[9 * states[a] + 3 * states[b] + states[c]]
+        states.append((uniform > first) + (uniform > second))
+    return np.array(states)

@@ -6,6 +6,8 @@ It only loads the lagged tables and climbs, once for each network that we learn:
 parameters, has no drift guard, and tests for no change. Each of its samples counts as an effective
 one, with no warm-up. Matching pursuit takes three parents for each child, with no score. The NumPy
 versions check nothing and allow no gaps, and that of `fit_evolved` only scores as many parent sets.
+Our `simulate` starts with 2,248 unseen rows, and the Python loop with 200. The continuous `forecast`
+also looks for sentinels and unstable loops.
 """
 
 import dataclasses
@@ -198,13 +200,18 @@ def statsmodels_forecast(model: dbn.GaussianNetwork, history: np.ndarray) -> Cal
     coefficients = np.zeros((LAG, VARIABLES, VARIABLES))
     for (parent, child, lag), weight in model.coefficients().items():
         coefficients[lag - 1, child, parent] = weight
-    process = require("statsmodels.tsa.vector_ar.var_model").VARProcess
-    own = process(coefficients, np.zeros((VARIABLES, 1)), np.eye(VARIABLES))
-    return lambda: own.forecast_interval(history[-LAG:], HORIZON)
+    process = require("statsmodels.tsa.vector_ar.var_model")
+
+    def forecast() -> tuple[np.ndarray, np.ndarray]:
+        responses = process.ma_rep(coefficients, HORIZON - 1)
+        mean = process.forecast(history[-LAG:], coefficients, None, HORIZON)
+        return mean, process.forecast_cov(responses, np.eye(VARIABLES), HORIZON)
+
+    return forecast
 
 
-def numpy_simulation(key: Any, model: dbn.DiscreteNetwork, length: int) -> Callable[[], Any]:
-    return functools.partial(lean.sample, model, np.zeros((LAG, VARIABLES)), 10 * LAG + length, 1)
+def python_simulation(key: Any, model: dbn.DiscreteNetwork, length: int) -> Callable[[], Any]:
+    return functools.partial(lean.one_path, model, 10 * LAG + length)
 
 
 def sized(name: str, work: str, call: Callable[..., Any], sizes: Any, peer: Peer) -> Case:
@@ -310,7 +317,7 @@ CASES = [
         "{} rows",
         lambda key, model, size: dbn.simulate(key, model, size.value),
         ROWS,
-        Peer("NumPy", numpy_simulation),
+        Peer("Python", python_simulation),
     ),
     Case(
         "dbn.log_likelihood",

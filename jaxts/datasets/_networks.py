@@ -1,6 +1,7 @@
 """Dynamic Bayesian networks of known structure, and series that switch among them."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -84,12 +85,18 @@ def _template(variables: int, states: int, max_lag: int, parents: int) -> dbn.Di
     """A network of the right shapes."""
     variables, states = as_count(variables, "num_variables"), as_count(states, "num_states", 2)
     parents = as_count(parents, "num_parents", maximum=variables)
-    table = np.broadcast_to(1 / states, (states,) * (parents + 1))
-    if variables * table.size > 2**24:
+    if variables * states ** (parents + 1) > 2**24:
         raise ValueError(f"The tables may have at most {2**24:,} cells in all.")
-    family = [(parent, 1) for parent in range(parents)], table
-    network = dbn.from_tables(dict.fromkeys(range(variables), family))
+    network = _uniform(variables, states, parents, jax.dtypes.canonicalize_dtype(float))
     return dataclasses.replace(network, max_lag=as_count(max_lag, "max_lag"))
+
+
+@functools.lru_cache(maxsize=4)
+def _uniform(variables: int, states: int, parents: int, _dtype: Any) -> dbn.DiscreteNetwork:
+    table = np.broadcast_to(1 / states, (states,) * (parents + 1))
+    family = [(parent, 1) for parent in range(parents)], table
+    with jax.ensure_compile_time_eval():
+        return dbn.from_tables(dict.fromkeys(range(variables), family))
 
 
 @compiled

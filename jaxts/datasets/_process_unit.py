@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -32,12 +32,12 @@ _EFFECTS = {
 }
 
 
-class ProcessUnit(NamedTuple):
+class ProcessUnit(eqx.Module):
     """Readings once a minute, their tags' names, and the true (parent, child, lag) between tags."""
 
     values: Float[Array, "length tags"]
-    names: tuple[str, ...]
-    links: tuple[tuple[str, str, int], ...]
+    names: tuple[str, ...] = eqx.field(static=True)
+    links: tuple[tuple[str, str, int], ...] = eqx.field(static=True)
 
 
 def process_unit(key: PRNGKeyArray, length: int) -> ProcessUnit:

@@ -210,6 +210,16 @@ def _labels(column: Column, num_states: int | None) -> tuple[Label, ...] | None:
     return tuple(found) if len(found) <= max(bound, _MAX_INTEGER_LABELS) else None
 
 
+def check_order(columns: Columns, data: Any, name: str) -> None:
+    """For a result with a column for each variable, which a reordered frame would mislabel."""
+    known = tuple(key for key in column_names(data, name) or () if key in columns.names)
+    if known != columns.names and set(known) == set(columns.names):
+        raise ValueError(
+            f"`{name}` has its columns in another order than the model, whose order the result "
+            f"follows. Select them as {listed(columns.names)}."
+        )
+
+
 def read_table(
     columns: Columns, data: Any, name: str, dtype: Any = None, sequence: Values | None = None
 ) -> Values:

@@ -36,6 +36,7 @@ from jaxts.dbn._columns import (
     MAX_STATES,
     Columns,
     Label,
+    check_order,
     learn_columns,
     listed,
     read_table,
@@ -78,6 +79,7 @@ class Discretiser(eqx.Module):
 
     def states(self, rows: Any) -> Int[Array, "rows variables"]:
         """The state of each value, and -1 where it is missing or a label unseen in training."""
+        check_order(self.columns, rows, "rows")
         values = read_table(self.columns, rows, "rows", self.edges.dtype)
         states = to_states(self.edges, padded(values))
         return take_rows(states, slice(len(states) - len(values), None))

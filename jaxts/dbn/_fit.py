@@ -110,17 +110,17 @@ def score(
     options.setdefault("max_parents", max(1, *map(len, sets)))
     problem = learning_problem(series, **options)
     columns, slots = problem.discretiser.columns, problem.rules.required.shape[1]
-    index, count, max_lag = columns.index(child), len(columns.names), problem.scorer.max_lag
+    position, count, max_lag = columns.index, len(columns.names), problem.scorer.max_lag
     # Parsing a pair takes longer than scoring a set, so each is parsed once.
     links = {
-        (parent, lag): link_number(columns.index(parent), as_count(lag, "lag", 1, max_lag), count)
+        (parent, lag): link_number(position(parent), as_count(lag, "lag", 1, max_lag), count)
         for parent, lag in pairs
     }
     families = np.full((padded_length(len(sets), 8, 4), slots), -1, np.int32)
     families[: len(sets)] = [
         filled(sorted({links[pair] for pair in own}), child, slots) for own in sets
     ]
-    return report(take_rows(_score(problem, np.int32(index), families), slice(len(sets))))
+    return report(take_rows(_score(problem, np.int32(position(child)), families), slice(len(sets))))
 
 
 @compiled

@@ -15,6 +15,7 @@ from jaxts._core import (
     pad_front,
     worst,
 )
+from jaxts.dbn._columns import check_order
 from jaxts.dbn._discretiser import to_states
 from jaxts.dbn._network import Network, check_network, read_rows
 from jaxts.dbn._paths import Paths, Sampler, resample, start_paths
@@ -28,6 +29,7 @@ FAILURES = {
 def recent_rows(model: Network, history: Any) -> Values:
     """The rows that still matter, padded to one length."""
     check_network(model)
+    check_order(model.discretiser.columns, history, "history")
     length = 2 * model.max_lag + 128
     return pad_front(read_rows(model, history, "history")[-length:], length)
 

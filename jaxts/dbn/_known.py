@@ -87,7 +87,7 @@ def from_coefficients(
     columns = Columns(tuple(map(column_name, noise)), (None,) * len(noise))
     parents, lags = _slots(columns, list(coefficients), "coefficients")
     deviations = as_positive(list(noise.values()), "noise")
-    children = [columns.index(child) for _, child, _ in coefficients]
+    children = list(map(columns.index, (child for _, child, _ in coefficients)))
     values = narrow(as_floats(list(coefficients.values()), "coefficients"), "coefficients")
     weights = np.zeros(parents.shape, deviations.dtype)
     weights[parents >= 0] = values[np.argsort(children, kind="stable")]

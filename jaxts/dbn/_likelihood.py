@@ -13,6 +13,7 @@ from jaxts._core import (
     take_rows,
     void_if_failed,
 )
+from jaxts.dbn._columns import check_order
 from jaxts.dbn._discretiser import padded
 from jaxts.dbn._network import Network, read_rows
 from jaxts.dbn._problem import count_rows, positions
@@ -35,6 +36,7 @@ def log_likelihood(model: Network, series: Any, *, sequence_id: Any = None) -> L
     rows = count_rows(series)
     sequence = as_sequence_id(sequence_id, rows)
     values = padded(read_rows(model, series, "series", sequence))
+    check_order(model.discretiser.columns, series, "series")
     result = _log_likelihood(model, values, pad_front(sequence, len(values), 0))
     return report(take_rows(result, slice(len(values) - rows, None)))
 

@@ -101,13 +101,14 @@ def parse_links(
     columns: Columns, links: Iterable[Any], name: str, max_lag: int | None, wild: bool = False
 ) -> list[tuple[Any, Any, Any]]:
     """Distinct (parent, child, lag) by position. If `wild`, None or no lag stands for any."""
-    parsed = []
+    # Looking up a module's method takes far longer than calling it.
+    parsed, position = [], columns.index
     for link in links:
         parts = list(link) if hasattr(link, "__iter__") and not isinstance(link, str) else []
         if len(parts) != 3 and not (wild and len(parts) == 2):
             raise ValueError(f"`{name}` must be a list of (parent, child, lag), but has {link!r}.")
         parent, child, lag = [*parts, None][:3]
-        ends = [None if wild and end is None else columns.index(end) for end in (parent, child)]
+        ends = [None if wild and end is None else position(end) for end in (parent, child)]
         if not (wild and lag is None):
             lag = as_count(lag, f"lag` in `{name}", maximum=max_lag)
         parsed.append((*ends, lag))

@@ -6,6 +6,7 @@ import pytest
 
 import jaxts
 from jaxts import dbn
+from jaxts.dbn._columns import wide_table
 from tests.dbn.support import LAG, NAMES, ROWS
 
 
@@ -60,7 +61,7 @@ def test_labels_are_kept_and_new_ones_are_gaps(library):
     table = {"mode": ["on", "off", None, "on"], "code": [9, 1, 5, -1]}
     discretiser = dbn.fit_discretiser(library.DataFrame(table))
     assert discretiser.columns.labels == (("off", "on"), (1, 5, 9))
-    later = library.DataFrame({"code": [5, 7, 9, -1], "extra": [0] * 4, "mode": ["on", "new"] * 2})
+    later = library.DataFrame({"mode": ["on", "new"] * 2, "extra": [0] * 4, "code": [5, 7, 9, -1]})
     np.testing.assert_array_equal(discretiser.states(later), [[1, 1], [-1, -1], [1, 2], [-1, -1]])
 
 
@@ -73,12 +74,13 @@ def test_a_polars_time_column_is_the_index(frame, binned):
         dbn.fit(table.reverse(), max_lag=LAG)
 
 
-def test_numbered_columns_are_matched_by_their_numbers(frame):
-    numbered = frame.set_axis(range(4), axis=1)
-    discretiser = dbn.fit_discretiser(numbered)
-    np.testing.assert_array_equal(
-        discretiser.states(numbered.iloc[:, ::-1]), discretiser.states(numbered)
-    )
+@pytest.mark.parametrize("names", [NAMES, range(4)])
+def test_a_reordered_frame_is_matched_unless_the_result_would_be_mislabelled(frame, names):
+    frame = frame.set_axis(names, axis=1)
+    discretiser, mirrored = dbn.fit_discretiser(frame), frame.iloc[:, ::-1]
+    with pytest.raises(ValueError, match="another order"):
+        discretiser.states(mirrored)
+    np.testing.assert_array_equal(wide_table(discretiser.columns, mirrored, "rows"), frame)
 
 
 @pytest.mark.parametrize("num_states", [None, 3])
