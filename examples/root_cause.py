@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("csv", nargs="?", type=Path, help="a UTF-8 file whose first line names its columns")
+    add("csv", nargs="?", type=Path, help="UTF-8, with any separator and a line of names")
     add("--tag", default="Tail Gas Flow", help="the column to explain")
     add("--rows", type=int, help="read only so many rows")
     add("--drop", nargs="+", default=[], help="columns that are not readings, such as times")
@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
         unit = datasets.process_unit(jax.random.key(0), SIMULATED_ROWS)
         frame = pd.DataFrame(unit.values, columns=unit.names)[: options.rows]
     else:
-        frame = pd.read_csv(options.csv, nrows=options.rows)
+        frame = pd.read_csv(options.csv, sep=None, engine="python", nrows=options.rows)
     if unknown := [name for name in (options.tag, *options.drop) if name not in frame]:
         raise ValueError(f"There is no column {unknown[0]!r}. The columns are {list(frame)}.")
     frame, tag = frame.drop(columns=options.drop), options.tag

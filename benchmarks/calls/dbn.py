@@ -6,8 +6,8 @@ It only loads the lagged tables and climbs, once for each network that we learn:
 parameters, has no drift guard, and tests for no change. Each of its samples counts as an effective
 one, with no warm-up. Matching pursuit takes three parents for each child, with no score. The NumPy
 versions check nothing and allow no gaps, and that of `fit_evolved` only scores as many parent sets.
-Our `simulate` starts with 2,248 unseen rows, and the Python loop with 200. The continuous `forecast`
-also looks for sentinels and unstable loops.
+Our `simulate` starts with 2,248 unseen rows, and the Python loop with 200. The continuous
+`forecast` also looks for sentinels and unstable loops.
 """
 
 import dataclasses

@@ -111,8 +111,8 @@ def learning_problem(
         _check_shared(discretiser, continuous, num_states is None and limits is None)
         dtype = discretiser.edges.dtype
         values = padded(read_table(discretiser.columns, series, "series", dtype, sequence))
-        if continuous:
-            values, status = tamed(values, np.ones(values.shape[1], bool), discretiser.status)
+        if None in discretiser.columns.labels:
+            values, status = _tamed_by(discretiser, values)
             discretiser = dataclasses.replace(discretiser, status=status)
     _check_size(values.shape[1], max_lag, max_parents, 1 if continuous else discretiser.width)
     rules = as_rules(
@@ -168,6 +168,12 @@ def _check_shared(discretiser: Any, continuous: bool, alone: bool) -> None:
         raise ValueError("`discretiser` fixes the states, so leave out `num_states` and `limits`.")
     if continuous and any(discretiser.columns.labels):
         raise ValueError("A continuous network needs a `discretiser` that was fitted to floats.")
+
+
+@compiled_for_one_use
+def _tamed_by(discretiser: Discretiser, values: Array) -> tuple[Array, Array]:
+    """A far level that the discretiser has seen, in a column with `limits`, is no sentinel."""
+    return tamed(values, jnp.any(discretiser.is_far_outside(values), axis=0), discretiser.status)
 
 
 def positions(values: Values, sequence: Values) -> Int[Array, " rows"]:

@@ -192,3 +192,7 @@ def test_sentinels_are_gaps_with_a_shared_discretiser_too(frame, gaussian):
     with pytest.warns(jaxts.StatusWarning, match="sentinel"):
         model = dbn.fit(spoilt, max_lag=LAG, continuous=True, discretiser=gaussian.discretiser)
     assert model.coefficients() == pytest.approx(gaussian.coefficients(), rel=0.03)
+    shared = {"max_lag": LAG, "discretiser": gaussian.discretiser}
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        tables = dbn.fit(spoilt, **shared).tables
+    np.testing.assert_array_equal(tables, dbn.fit(spoilt.replace(-9999, np.nan), **shared).tables)
