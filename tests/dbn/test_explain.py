@@ -188,5 +188,6 @@ def test_a_clean_cycle_keeps_its_swing(frame):
     model = dbn.fit_parameters(clean, links, continuous=True, max_lag=LAG, max_parents=3)
     with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
         why = dbn.explain(KEY, model, values={("heat", 0): 0.9})
-    np.testing.assert_allclose(why.prior[0], 1 / 3, atol=0.1)
+    # A sine's lower third ends at -0.5, and its deviation is the root of 0.5.
+    np.testing.assert_allclose(why.prior[0, :2, 0], stats.norm.cdf(-np.sqrt(0.5)), atol=0.02)
     assert why.mean[5, 0] == pytest.approx(0.9, abs=0.01)
