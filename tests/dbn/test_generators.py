@@ -33,6 +33,7 @@ def test_each_regime_follows_its_network(planted):
         assert set(dbn.fit(rows, **SHAPE).links()) == set(network.links())
 
 
+@pytest.mark.exhaustive
 def test_a_process_unit_comes_out_of_a_transform_with_its_names():
     unit = jax.eval_shape(lambda key: datasets.process_unit(key, 50), KEY)
     assert unit.values.shape == (50, len(unit.names))

@@ -142,6 +142,7 @@ def test_a_lasting_alarm_is_one_change_however_the_stream_is_cut(monitor):
     assert reports[-1] == whole
 
 
+@pytest.mark.exhaustive
 def test_a_continuous_monitor_sees_a_lost_link():
     monitor = dbn.fit_monitor(linear(WEIGHTS), window=200, max_lag=LAG, continuous=True)
     series = np.concatenate([linear(WEIGHTS, 900, 1), linear(WEIGHTS | {(0, 1, 5): 0}, 400, 2)])
