@@ -107,7 +107,7 @@ def false_checks(report: Report) -> None:
             for seed in range(2):
                 normal, later = np.split(np.asarray(simulate(seed)), [ROWS])
                 monitor = dbn.fit_monitor(normal, every=500, false_alarm=0.01, **options)
-                alarms.extend(dbn.watch(monitor, later, progress=False)[1].alarm.any(axis=1))
+                alarms += map(any, dbn.watch(monitor, later, progress=False)[1].alarm)
             rows.append({"series": name, "checks with an alarm": f"{sum(alarms)} of {len(alarms)}"})
 
 

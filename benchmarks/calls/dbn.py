@@ -29,7 +29,7 @@ VARIABLES, LAG, HORIZON, WINDOW, RESAMPLES, SETS = 8, 20, 24, 200, 4, 500
 POPULATION, GENERATIONS = 16, 20
 ROWS = (400, 3000)
 SHAPE: dict[str, Any] = {"max_lag": LAG, "num_states": 3}
-SEARCH = SHAPE | {"progress": False}
+SEARCH: dict[str, Any] = SHAPE | {"progress": False}
 key = jax.random.key
 
 

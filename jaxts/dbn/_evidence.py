@@ -45,7 +45,8 @@ def as_known(model: Network, states: Readings | None, values: Readings | None) -
             else:
                 measured[variable, lag] = _as_value(reading, columns.title(variable), dtype)
     xp: Any = jnp if is_traced(list(measured.values()), list(stated.values())) else np
-    variables, lags = np.array([*measured, *stated], np.int32).reshape(-1, 2).T
+    nodes: Any = np.array([*measured, *stated], np.int32).reshape(-1, 2)
+    variables, lags = nodes.T
     known = Known(
         variables,
         lags,

@@ -86,7 +86,8 @@ def link_number(parent: Any, lag: Any, num_variables: int) -> Any:
 
 
 def join_links(parents: Array, lags: Array, num_variables: int) -> Array:
-    return jnp.where(parents >= 0, link_number(parents, lags, num_variables), -1)
+    numbers: Array = link_number(parents, lags, num_variables)
+    return jnp.where(parents >= 0, numbers, -1)
 
 
 def split_links(links: Int[Array, "variables slots"]) -> tuple[Array, Array]:

@@ -91,7 +91,7 @@ def _growth(model: GaussianNetwork, together: Array) -> Float[Array, " variables
         return rows[-model.max_lag :] / size[None, :, None], jnp.log(size)
 
     # A chirp stirs every frequency.
-    start = np.cos(np.arange(model.max_lag * len(together)) ** 2.0).astype(no_shocks.dtype)
+    start = jnp.asarray(np.cos(np.arange(model.max_lag * len(together)) ** 2.0), no_shocks.dtype)
     _, rises = jax.lax.scan(run_block, start.reshape(-1, *shape), length=_BLOCKS)
     return jnp.mean(rises[_BLOCKS // 2 :], axis=0) / steps
 
