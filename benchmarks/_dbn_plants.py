@@ -54,31 +54,29 @@ def held_out(report: Report) -> None:
 
 def forecasts(report: Report) -> None:
     note = (
-        "Continuous networks on the same rows, from 20 origins: the root mean square error in "
-        "training deviations, and the coverage of 95% intervals. These data were in view when the "
-        "damping of unstable loops was designed."
+        "A continuous network on the same Tennessee Eastman rows, from 20 origins: the root mean "
+        "square error in training deviations, and the coverage of 95% intervals. These data were "
+        "in view when the damping of unstable loops was designed."
     )
     longest = 300
     with report.table("Plant data: forecasts", note) as rows:
-        for plant, (train, test) in normal_runs(report).items():
-            model = dbn.fit(train, continuous=True, progress=False)
-            values, scale = test.to_numpy(), train.std().to_numpy()
-            origins = np.linspace(20, len(test) - longest, 20).astype(int)
-            with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
-                ahead = [dbn.forecast(model, test[:origin], longest) for origin in origins]
-            for steps in (1, 10, longest):
-                truth = values[origins + steps - 1]
-                mean, std = np.stack([(p.mean, p.std) for p in ahead], axis=1)[:, :, steps - 1]
-                guesses = {
-                    "`forecast`": mean,
-                    "last value": values[origins - 1],
-                    "mean": train.mean().to_numpy(),
-                }
-                errors = {
-                    n: np.sqrt(np.mean(((g - truth) / scale) ** 2)) for n, g in guesses.items()
-                }
-                coverage = np.mean(np.abs(mean - truth) < 1.96 * std)
-                rows.append({"plant": plant, "steps": steps, **errors, "coverage": coverage})
+        train, test = normal_runs(report)["Tennessee Eastman"]
+        model = dbn.fit(train, continuous=True, progress=False)
+        values, scale = test.to_numpy(), train.std().to_numpy()
+        origins = np.linspace(20, len(test) - longest, 20).astype(int)
+        with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
+            ahead = [dbn.forecast(model, test[:origin], longest) for origin in origins]
+        for steps in (1, 10, longest):
+            truth = values[origins + steps - 1]
+            mean, std = np.stack([(p.mean, p.std) for p in ahead], axis=1)[:, :, steps - 1]
+            guesses = {
+                "`forecast`": mean,
+                "last value": values[origins - 1],
+                "mean": train.mean().to_numpy(),
+            }
+            errors = {n: np.sqrt(np.mean(((g - truth) / scale) ** 2)) for n, g in guesses.items()}
+            coverage = np.mean(np.abs(mean - truth) < 1.96 * std)
+            rows.append({"steps": steps, **errors, "coverage": coverage})
 
 
 def faults(report: Report) -> None:
