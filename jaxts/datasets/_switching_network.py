@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxts._core import as_count, as_positive, as_probability, compiled
+from jaxts._core import as_count, as_number, compiled, padded_length, take_rows
 
 _TRANSIENT = 50
 _MAX_ATTRIBUTES, _MAX_CLASSES = 512, 64
@@ -26,7 +26,7 @@ class SwitchingNetwork(NamedTuple):
 def switching_network(
     key: PRNGKeyArray,
     length: int,
-    attributes: int = 6,
+    num_attributes: int = 6,
     num_classes: int = 2,
     *,
     stay: Any = 0.8,
@@ -40,18 +40,17 @@ def switching_network(
     have another parent, current or delayed. `separation` is the standard deviation of the classes'
     intercepts, beside noise of about 1. The cost is O(length classes attributes²).
     """
-    stay = as_probability(stay, "stay")
-    separation = as_positive(separation, "separation", stay.dtype)
-    if stay.ndim or separation.ndim:
-        raise ValueError("`stay` and `separation` must each be one number.")
-    return _simulate(
+    length = as_count(length, "length")
+    stay = as_number(stay, "stay", None, low=0, high=1)
+    *series, arcs = _simulate(
         key,
         stay,
-        separation,
-        length=as_count(length, "length"),
-        attributes=as_count(attributes, "attributes", maximum=_MAX_ATTRIBUTES),
+        as_number(separation, "separation", stay.dtype),
+        length=padded_length(length, per_octave=4),
+        attributes=as_count(num_attributes, "num_attributes", maximum=_MAX_ATTRIBUTES),
         classes=as_count(num_classes, "num_classes", 2, _MAX_CLASSES),
     )
+    return SwitchingNetwork(*take_rows(series, slice(length)), arcs=arcs)
 
 
 @compiled

@@ -2,7 +2,8 @@
 
 from jaxts.fmdbn._classification import Classification
 from jaxts.fmdbn._fit import fit, fit_published, progressive, progressive_published
-from jaxts.fmdbn._model import Model, predict, update
+from jaxts.fmdbn._model import Model
+from jaxts.fmdbn._new_rows import predict, run, update
 from jaxts.fmdbn._transformations import bins, delay, dislocate, preprocess, rises, turns
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "progressive",
     "progressive_published",
     "rises",
+    "run",
     "turns",
     "update",
 ]

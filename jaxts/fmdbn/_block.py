@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import storable
 from jaxts.fmdbn._running_scale import RunningScale, standardise
+from jaxts.fmdbn._sentinels import Sentinels, recurring
 from jaxts.fmdbn._settings import Settings
 from jaxts.fmdbn._transformations import UNKNOWN
 
@@ -20,6 +21,8 @@ BLOCK = 64
 START = -2
 # In place of a sequence number, for the empty rows before the data.
 NO_SEQUENCE = -1
+# The fields of such a row.
+EMPTY = jnp.nan, UNKNOWN, NO_SEQUENCE
 
 
 @storable("fmdbn.Rows")
@@ -55,6 +58,7 @@ class Block(NamedTuple):
     """Whether the previous class is unknown, but was predicted `gap` rows earlier."""
     valid: Bool[Array, " rows"]
     gap: Int[Array, ""]
+    sentinels: Sentinels
 
 
 class Memory(NamedTuple):
@@ -93,6 +97,8 @@ def memory(targets: Bool[Array, "classes rows"], rate: Float[Array, ""]) -> Memo
 def cut_block(
     window: Rows,
     scale: RunningScale,
+    usable: Bool[Array, " attributes"],
+    extremes: Float[Array, "2 attributes"],
     settings: Settings,
     length: Int[Array, ""],
     teaching: Int[Array, ""],
@@ -101,10 +107,11 @@ def cut_block(
     """The block of the last BLOCK rows of `window`, which has max_lead + 1 rows before them.
 
     Only the first `length` rows are real, and only the labels of the first `teaching` are learned.
+    The attributes that are not `usable` took their scale from this block.
     """
     history = len(window.x) - BLOCK - 1
     gap = jnp.clip(settings.lead, 1, history)
-    values, observed = standardise(scale, window.x, settings.clip).T, ~jnp.isnan(window.x).T
+    values, observed, sentinels = _readings(window.x, scale, usable, extremes, settings.clip)
     sequence = window.sequence[1:]
     follows = (sequence == window.sequence[:-1]) & (sequence != NO_SEQUENCE)
     observed = jnp.vstack(
@@ -131,7 +138,28 @@ def cut_block(
         filtered=linked & (previous[history:] == UNKNOWN),
         valid=valid,
         gap=gap,
+        sentinels=sentinels,
     )
+
+
+def _readings(
+    x: Float[Array, "rows attributes"],
+    scale: RunningScale,
+    usable: Bool[Array, " attributes"],
+    extremes: Float[Array, "2 attributes"],
+    clip: Float[Array, ""],
+) -> tuple[Float[Array, "attributes rows"], Bool[Array, "attributes rows"], Sentinels]:
+    """Standardised values, whether each was observed, and the last BLOCK rows' sentinels."""
+    both = jnp.vstack([extremes, x])
+    values, far = standardise(scale, both, clip)
+    far &= both != 0
+    suspect, far = jnp.any(far[:2], axis=0, keepdims=True), far[2:]
+    sentinel = recurring(x, far, extremes) & usable[None]
+    observed = ~jnp.isnan(x) & ~sentinel
+    # What is far from a new scale depends on later rows, so there it must not make a gap.
+    values = jnp.where(sentinel | (far & ~usable[None]), 0, values[2:])
+    absent = observed & suspect & usable[None]
+    return values.T, observed.T, Sentinels(sentinel[-BLOCK:].T, absent[-BLOCK:].T)
 
 
 def one_hot(codes: Int[Array, " rows"], first: int, stop: int) -> Bool[Array, "codes rows"]:

@@ -5,13 +5,11 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import Values, as_sequence_id, is_traced, judged, storable
 from jaxts.fmdbn._labels import Classes, encode, extended, read_labels
-from jaxts.fmdbn._transformations import UNKNOWN, dislocate
+from jaxts.fmdbn._transformations import UNKNOWN, array_module, targets_and_newest
 
 
 @storable("fmdbn.Classification")
@@ -19,7 +17,7 @@ class Classification(eqx.Module):
     """`probabilities[t, k]` is the chance that the label of row t + lead is `classes[k]`.
 
     Scores are means over the rows whose target is known, after the warm-up, and NaN if there are
-    none. A batch from `vmap` has one score per member.
+    none. A batch from `vmap` has one score per member. The result of `update` has no axis of rows.
     """
 
     probabilities: Float[Array, "rows classes"]
@@ -34,8 +32,8 @@ class Classification(eqx.Module):
     @property
     def predicted(self) -> Values:
         """The likeliest label for each row."""
-        xp, probabilities, _, _ = self._arrays()
-        return xp.asarray(self.classes)[probabilities.argmax(axis=-1)]
+        xp = array_module(self)
+        return xp.asarray(self.classes)[xp.asarray(self.probabilities).argmax(axis=-1)]
 
     @property
     def accuracy(self) -> Values:
@@ -73,15 +71,15 @@ class Classification(eqx.Module):
 
     def against(self, labels: Any, *, sequence_id: Any = None) -> "Classification":
         """The same predictions, with every row scored against labels that were held back."""
-        rows = self.targets.shape[-1]
+        xp, probabilities, _, _ = self._arrays()
+        rows = probabilities.shape[-2]
         sequence = as_sequence_id(sequence_id, rows)
         read = read_labels(labels, rows, sequence)
         classes = extended(self.classes, read)
         codes, status = encode(read, classes)
         # A class that the model never saw had no probability.
-        unseen = [(0, 0)] * (self.probabilities.ndim - 1) + [(0, len(classes) - len(self.classes))]
-        xp, probabilities, _, _ = self._arrays()
-        targets, previous = jax.device_put(dislocate(codes, self.lead, sequence_id=sequence))
+        unseen = [(0, 0)] * (probabilities.ndim - 1) + [(0, len(classes) - len(self.classes))]
+        targets, previous = jax.device_put(targets_and_newest(codes, self.lead, sequence))
         scored = dataclasses.replace(
             self,
             probabilities=jax.device_put(xp.pad(probabilities, unseen)),
@@ -93,8 +91,9 @@ class Classification(eqx.Module):
 
     def _arrays(self) -> tuple[Any, Any, Any, Any]:
         # NumPy spares a compilation for every length.
-        xp: Any = jnp if is_traced(self) else np
-        return xp, *map(xp.asarray, (self.probabilities, self.targets, self.previous))  # pyright: ignore[reportReturnType]
+        xp = array_module(self)
+        targets, previous = xp.atleast_1d(self.targets, self.previous)
+        return xp, xp.atleast_2d(self.probabilities), targets, previous
 
     def _mean(self, values: Any, mask: Any) -> Values:
         xp, probabilities, _, _ = self._arrays()

@@ -106,7 +106,7 @@ def sums_of_all(inputs: Inputs, weights: Float[Array, "classes rows"]) -> Sums:
 
 
 def rescaled(sums: Sums, families: Families, rescaling: Rescaling) -> Sums:
-    """The same sums in the new standardised units."""
+    """The same sums in the new standardised units, or none where an attribute is void."""
     shift = jnp.pad(jnp.tile(rescaling.shift, 2), (1, 0))
     ratio = jnp.pad(jnp.tile(rescaling.ratio, 2), (1, 0), constant_values=1)
     own_lag, child, parent = (array[None] for array in families)
@@ -118,7 +118,9 @@ def rescaled(sums: Sums, families: Families, rescaling: Rescaling) -> Sums:
         (product - shifts[i] * moved[j] - shifts[j] * totals[i]) / (ratios[i] * ratios[j])
         for product, (i, j) in zip(sums[4:], PAIRS, strict=True)
     ]
-    return jnp.stack([count, *(moved[i] / ratios[i] for i in range(3)), *products])
+    sums = jnp.stack([count, *(moved[i] / ratios[i] for i in range(3)), *products])
+    void = jnp.pad(jnp.tile(rescaling.void, 2), (1, 0))
+    return jnp.where((void[child] | void[parent])[None], 0, sums)
 
 
 def regress(

@@ -6,18 +6,18 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from jaxts._core import Status, as_count, check_resolution, column_names, is_traced, narrow, report
-from jaxts.fmdbn._block import BLOCK
 from jaxts.fmdbn._classification import Classification
 from jaxts.fmdbn._labels import choose_classes
-from jaxts.fmdbn._model import NO_TAG, Model, check_size, no_rows, read_rows, run
+from jaxts.fmdbn._loop import FIRST_BLOCK
+from jaxts.fmdbn._model import NO_TAG, Model, check_size, feed, read_rows
 from jaxts.fmdbn._pool import Design, empty_pool
 from jaxts.fmdbn._settings import as_max_lead, as_settings, as_switch
-from jaxts.fmdbn._stream import FIRST_BLOCK, Stream
+from jaxts.fmdbn._stream import MIN_LABELS, empty_stream
 from jaxts.fmdbn._structure import Link, from_links
 
 _MAX_POOL_SIZE = 64
 _DETAILS = {
-    "TOO_FEW_ROWS": f"It takes {FIRST_BLOCK} rows with attributes, and 2 with labels.",
+    "TOO_FEW_ROWS": f"It takes {FIRST_BLOCK} rows with attributes, and {MIN_LABELS} with labels.",
     "SOLVE_FAILED": "If `clip` is None, give it a value.",
 }
 
@@ -76,7 +76,8 @@ def progressive(x: Any, labels: Any, **options: Unpack[Options]) -> Classificati
         shrinkage: Examples' worth of pooled covariance in each class's own; 10 by default.
         smoothing: Examples added to each transition count; 1 by default.
         clip: Attributes are held within so many running standard deviations, 10 by default, or
-            within their range so far. None turns that off.
+            within their range so far. A value beyond that which recurs, such as -9999, is a gap.
+            None turns both off.
         half_life: Halve an example's weight for every so many later ones, to follow drift.
     """
     return report(_evaluated(*_pass(x, labels, None, 1, 1, **options)), **_DETAILS)
@@ -110,7 +111,7 @@ def progressive_published(
 
 
 def fit(x: Any, labels: Any, **options: Unpack[Options]) -> Model:
-    """The default classifier after one `progressive` pass, ready for `predict` and `update`."""
+    """The default classifier after one `progressive` pass, ready for `predict` and `run`."""
     return report(_pass(x, labels, None, 1, 1, **options)[0], **_DETAILS)
 
 
@@ -193,17 +194,8 @@ def _pass(
         max_lead=as_max_lead(max_lead, settings.lead),
     )
     structure = from_links([] if links is None else links, attributes)
-    zero: Any = np.int32(Status.OK)
-    unseen: Any = np.full(attributes, np.nan, values.dtype)
-    stream = Stream(
-        settings,
-        empty_pool(design, structure, len(named), values.dtype),
-        no_rows(design.max_lead + 1 + BLOCK, attributes, values.dtype),
-        pending=zero,
-        least=unseen,
-        greatest=unseen,
-    )
+    stream = empty_stream(settings, empty_pool(design, structure, len(named), values.dtype))
     declared = classes is not None or num_classes is not None
     names = column_names(x, "x")
-    model = Model(stream, NO_TAG, zero, named, declared, evolves, names)  # pyright: ignore[reportArgumentType]
-    return run(model, values, read, sequence, sequence_id, np.False_, learns=True)
+    model = Model(stream, NO_TAG, np.int32(Status.OK), named, declared, evolves, names)  # pyright: ignore[reportArgumentType]
+    return feed(model, values, read, sequence, sequence_id, np.False_, learns=True)

@@ -73,8 +73,8 @@ def choose_classes(labels: Labels, classes: Any, num_classes: Any) -> Classes:
         return _as_classes(classes, count)
     if count is None and labels.distinct is None:
         raise ValueError("Traced `labels` need `num_classes` or `classes`, which fix a shape.")
-    if count is None and found == [0, 1] and UNKNOWN in (labels.distinct or ()):
-        refuse_signs("num_classes")
+    if UNKNOWN in (labels.distinct or ()):
+        _check_minus_one(found, count)
     if count is not None and len(found) != count:
         if set(found) <= set(range(count)):
             return tuple(range(count))
@@ -123,6 +123,18 @@ def _encode_traced(values: Any, classes: Classes) -> tuple[Values, Values]:
         flag(jnp.isinf(values), Status.INFINITE_INPUT), flag(stranger, Status.BAD_SETTING)
     )
     return jnp.where(known, jnp.argmax(matches, axis=0).astype(jnp.int32), UNKNOWN), status
+
+
+def _check_minus_one(found: list[Label], count: int | None) -> None:
+    """Refuse labels in which -1 may as well be a class as a gap."""
+    if count is None and found == [0, 1]:
+        refuse_signs("num_classes")
+    negative = any(not isinstance(label, str) and label < 0 for label in found)
+    if count == len(found) + 1 or (count is None and negative):
+        raise ValueError(
+            f"Beside {found!r:.80}, the -1 in `labels` may be a class or a gap. Name every class "
+            "in `classes`, where -1 is allowed."
+        )
 
 
 def _as_classes(classes: Any, count: int | None) -> Classes:

@@ -103,7 +103,7 @@ def refitted(
     levels, changes = _levels_and_changes(block.examples, own_lags)
     kept, weights = memory.of_past[-1], memory.of_rows[:, -1]
     labelled = jnp.any(block.targets, axis=0)[None]
-    shift, ratio = (array[:, None] for array in rescaling)
+    shift, ratio = (array[:, None] for array in rescaling[:2])
     examples = Examples(
         (jnp.hstack([model.window.levels, levels]) - shift) / ratio,
         jnp.hstack([model.window.changes, changes]) / ratio,

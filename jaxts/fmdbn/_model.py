@@ -1,4 +1,4 @@
-"""A fitted classifier, and the calls that put new rows through it."""
+"""A fitted classifier, and how rows get into it."""
 
 import dataclasses
 from typing import Any
@@ -18,21 +18,14 @@ from jaxts._core import (
     check_time_index,
     end_codes,
     is_traced,
-    narrow,
-    pad_back,
-    padded_length,
-    report,
     storable,
-    take_rows,
 )
-from jaxts.fmdbn._block import NO_SEQUENCE, Rows
+from jaxts.fmdbn._block import Rows
 from jaxts.fmdbn._classification import Classification
-from jaxts.fmdbn._labels import Classes, Labels, encode, extended, read_labels
+from jaxts.fmdbn._labels import Classes, Labels, encode, read_labels
 from jaxts.fmdbn._pool import DEFAULT_MEMBERS, Design, empty_pool
-from jaxts.fmdbn._settings import as_switch
 from jaxts.fmdbn._stream import Stream, advance
 from jaxts.fmdbn._structure import Link, from_links, to_links
-from jaxts.fmdbn._transformations import UNKNOWN
 
 # The bound on classes x attributes², which the work per row and the model's size follow.
 _MAX_SIZE = 2**18
@@ -55,57 +48,28 @@ class Model(eqx.Module):
 
     def links(self) -> list[Link]:
         """The newest structure's arcs between attributes, as (parent, child, lag)."""
-        structures = _single(self).stream.pool.structures
+        structures = single(self).stream.pool.structures
         return to_links(np.asarray(structures.own_lag)[0], np.asarray(structures.parent)[0])
 
     def weights(self) -> dict[str, float]:
         """Each member's share of the average, as it was at the end of the last block."""
-        pool = _single(self).stream.pool
+        pool = single(self).stream.pool
         weights = np.exp(float(self.stream.settings.eta) * np.asarray(pool.scores, float))
         published = [f"structure {age}" for age in range(len(weights))]
         names = published if pool.logistic is None else DEFAULT_MEMBERS
         return dict(zip(names, (weights / weights.sum()).tolist(), strict=True))
 
 
-def predict(
-    model: Model, x: Any, labels: Any = None, *, sequence_id: Any = None, restart: Any = False
-) -> Classification:
-    """Classify the rows that follow the model's, and learn nothing from them.
-
-    Without `labels`, the classes are filtered: each prediction starts from the earlier one's
-    probabilities. A label that is given serves the rows after it as their previous class, and also
-    its own row if the lead is positive. A value that lies outside its attribute's range so far, by
-    more than that range's width, counts as missing. The cost is linear in rows and in attributes.
-
-    Args:
-        model: From `fit`, `fit_published` or `update`.
-        x: Attributes, (rows, attributes), NaN where missing. One row has shape (1, attributes).
-            A frame's columns are matched to the model's by name.
-        labels: One per row; -1, NaN or None where unknown.
-        sequence_id: A label per row. The first row goes on from the model's last if they have the
-            same one.
-        restart: Whether the first row starts a new sequence in any case.
-    """
-    return report(_follow(model, x, labels, sequence_id, restart, learns=False)[1])
-
-
-def update(
-    model: Model, x: Any, labels: Any, *, sequence_id: Any = None, restart: Any = False
-) -> tuple[Model, Classification]:
-    """Predict each row that follows the model's, then learn from it. Arguments are as in `predict`.
-
-    However the rows are cut into calls, the predictions are those of one `progressive` pass with
-    the same classes. A new label adds a class at the end of `classes`, unless they were declared.
-    """
-    model, classification = _follow(model, x, labels, sequence_id, restart, learns=True)
-    return model, report(classification)
-
-
 def read_rows(
-    x: Any, labels: Any, sequence_id: Any, names: Names = None
+    x: Any, labels: Any, sequence_id: Any, model: Model | None = None
 ) -> tuple[Values, Labels, Values]:
     """The attributes at their own precision, the labels, and the sequences numbered from 0."""
-    values = as_named_matrix(x, "x", names)
+    values = as_named_matrix(x, "x", None if model is None else model.names)
+    if model is not None and values.shape[1] != len(model.stream.least):
+        raise ValueError(
+            f"`x` must have shape (rows, {len(model.stream.least)}) as in training, but has "
+            f"{values.shape}. Pass one row as `x[None]`."
+        )
     sequence = as_sequence_id(sequence_id, len(values))
     check_time_index(x, "x", sequence)
     read = read_labels(labels, len(values), sequence)
@@ -123,7 +87,7 @@ def check_size(attributes: int, classes: int) -> None:
         )
 
 
-def run(
+def feed(
     model: Model,
     x: Values,
     labels: Labels,
@@ -131,56 +95,27 @@ def run(
     sequence_id: Any,
     restart: Any,
     learns: bool,
+    rows: int | slice = slice(None),
 ) -> tuple[Model, Classification]:
-    """Put checked rows through the model."""
+    """Put checked rows through the model, and give the classification of these `rows`."""
     codes, status = encode(labels, model.classes)
-    tag = model.sequence_tag
+    tag: Any = model.sequence_tag
     if sequence_id is not None and len(x):
         first, last = end_codes(sequence_id)
         restart, tag = restart | (first != (tag if is_traced(tag) else np.asarray(tag))), last
-    length = padded_length(len(x))
-    padded: Any = map(pad_back, (x, codes, sequence), [length] * 3, (np.nan, UNKNOWN, 0))
-    rows = Rows(*padded)
-    stream, outcome = advance(
-        model.stream,
-        rows,
-        np.int32(len(x)),
-        restart,
-        (model.status, status),
-        design=_design(model),
-        learns=learns,
+    new, statuses = Rows(x, codes, sequence), (model.status, status)  # pyright: ignore[reportArgumentType]
+    stream, (*arrays, status) = advance(
+        model.stream, new, restart, statuses, _design(model), learns
     )
-    probabilities, targets, previous, status = take_rows(outcome, slice(len(x)))
-    lead = model.stream.settings.lead
-    if learns:
+    if stream is not None:
         model = dataclasses.replace(model, stream=stream, sequence_tag=tag, status=status)
+    probabilities, targets, previous = jax.device_put([array[rows] for array in arrays])
+    lead = model.stream.settings.lead
     return model, Classification(probabilities, targets, previous, lead, status, model.classes)
 
 
-def no_rows(rows: int, attributes: int, dtype: Any) -> Rows:
-    empty: Any = np.full
-    codes, sequence = empty(rows, UNKNOWN, np.int32), empty(rows, NO_SEQUENCE, np.int32)
-    return Rows(empty((rows, attributes), np.nan, dtype), codes, sequence)
-
-
-def _follow(
-    model: Model, x: Any, labels: Any, sequence_id: Any, restart: Any, learns: bool
-) -> tuple[Model, Classification]:
-    recent = _single(model).stream.recent.x
-    shape = as_named_matrix(x, "x", model.names).shape
-    if shape[1] != recent.shape[1]:
-        raise ValueError(
-            f"`x` must have shape (rows, {recent.shape[1]}) as in training, but has {shape}. "
-            "Pass one row as `x[None]`."
-        )
-    values, read, sequence = read_rows(x, labels, sequence_id, model.names)
-    if not model.declared:
-        model = _with_classes(model, extended(model.classes, read))
-    values, restart = narrow(values, "x", recent.dtype), as_switch(restart, "restart")
-    return run(model, values, read, sequence, sequence_id, restart, learns)
-
-
-def _single(model: Model) -> Model:
+def single(model: Model) -> Model:
+    """`model`, checked to be one classifier."""
     if not isinstance(model, Model):
         raise ValueError(f"`model` must be a fitted FMDBN, but is a {type(model).__name__}.")
     if model.status.ndim:
@@ -199,7 +134,7 @@ def _design(model: Model) -> Design:
     )
 
 
-def _with_classes(model: Model, classes: Classes) -> Model:
+def with_classes(model: Model, classes: Classes) -> Model:
     """The model with room for more classes, of which it has seen no example."""
     if len(classes) == len(model.classes):
         return model

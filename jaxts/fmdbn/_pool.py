@@ -30,6 +30,7 @@ from jaxts.fmdbn._families import (
 )
 from jaxts.fmdbn._running_scale import Rescaling, RunningScale, absorbed, no_scale
 from jaxts.fmdbn._search import Search, best_by_bic, best_move, move_gains
+from jaxts.fmdbn._sentinels import sentinel_evidence
 from jaxts.fmdbn._settings import Settings
 from jaxts.fmdbn._structure import Structure
 
@@ -107,7 +108,7 @@ def classify(
     counts = forgetting.running(pool.counts, _chain.count_terms(block).astype(dtype))
     terms = terms_of(variables_of(families_of(pool.structures), block.examples))
     sums = forgetting.running_by_class(pool.sums, terms, block.targets)
-    beliefs = _beliefs(pool, block, _chain.transitions(counts, settings.smoothing), sums, settings)
+    beliefs = _beliefs(pool, block, counts, sums, settings)
 
     probabilities, scores = _averaged(beliefs, pool.scores, block, settings)
     length, max_lead = jnp.sum(block.valid, dtype=jnp.int32), pool.beliefs.shape[-1]
@@ -126,13 +127,13 @@ def evolve(
 ) -> Pool:
     """Close a block that took `before` to `pool`: adjust the scale, regressions and structures."""
     values, observed = (current_and_delayed(array)[0] for array in block.queries[:2])
-    scale, rescaling = absorbed(scale, values, observed & block.valid[None])
+    scale, rescaling = absorbed(before.scale, scale, values, observed & block.valid[None])
     sums = rescaled(pool.sums, families_of(pool.structures), rescaling)
     pool = dataclasses.replace(pool, scale=scale, sums=sums)
     forgetting = _forgetting(block, settings)
     if pool.logistic is not None:
         transitions = _chain.transitions(pool.counts, settings.smoothing)
-        varying = jnp.sum(scale.scale > 0, dtype=sums.dtype)
+        varying = jnp.sum(scale.varies, dtype=sums.dtype)
         logistic = _logistic.refitted(
             pool.logistic, block, forgetting, transitions, rescaling, settings.own_lags, varying
         )
@@ -155,17 +156,20 @@ def _forgetting(block: Block, settings: Settings) -> Memory:
 
 
 def _beliefs(
-    pool: Pool, block: Block, transitions: _chain.Counts, sums: Sums, settings: Settings
+    pool: Pool, block: Block, counts: _chain.Counts, sums: Sums, settings: Settings
 ) -> Float[Array, "members classes max_lead+rows"]:
     """The members' earlier predictions, followed by those for this block."""
-    usable, logistic = pool.scale.scale > 0, pool.logistic
+    usable, logistic = pool.scale.varies, pool.logistic
+    transitions = _chain.transitions(counts, settings.smoothing)
     factors = factors_of(
         pool.structures, sums, block.queries, usable, block.valid, settings.shrinkage
     )
     logs = factors.gaussian() if logistic is None else factors.heavy_tailed()
     # Terms that the classes share would round the others away.
     shared = jax.lax.stop_gradient(jnp.max(logs, axis=0, keepdims=True))
-    evidence = jnp.sum(logs - shared, axis=2).swapaxes(0, 1)
+    # A family with fewer parents loses fewer examples to their gaps.
+    marks = sentinel_evidence(block.sentinels, jnp.sum(counts, axis=0), jnp.max(sums[0], axis=1))
+    evidence = jnp.sum(logs - shared, axis=2).swapaxes(0, 1) + marks[None]
     if logistic is not None:
         tempered = evidence[:, None] * np.array(POWERS, evidence.dtype)[None, :, None, None]
         evidence = jnp.pad(jax.lax.collapse(tempered, 0, 2), ((_LEADING, 0), (0, 0), (0, 0)))
@@ -218,7 +222,7 @@ def _searched(
     if record is not None:
         transitions = _chain.transitions(before.counts, settings.smoothing)[..., None]
         log_prior = _chain.safe_log(_chain.given(transitions, block.examples.previous))
-        usable = before.scale.scale > 0
+        usable = before.scale.varies
         gains = move_gains(sums, _newest(before), block, log_prior, usable, settings.shrinkage)
         record = jax.lax.stop_gradient(kept) * record + gains
     weights = jnp.where(block.targets, forgetting.of_rows[None, :, -1], 0)

@@ -8,8 +8,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxts._core import Scaling, compute_if, storable
+from jaxts.fmdbn._sentinels import set_apart
 
 _MIN_VARIANCE = 1e-12
+_MARGIN = 1.1
 
 
 @storable("fmdbn.RunningScale")
@@ -23,12 +25,18 @@ class RunningScale(eqx.Module):
     high: Float[Array, " attributes"]
     """The standardised range so far. Values inside it, such as a rare flag's, are not clipped."""
 
+    @property
+    def varies(self) -> Bool[Array, " attributes"]:
+        return self.scale > 0
+
 
 class Rescaling(NamedTuple):
     """A standardised value z becomes (z - shift) / ratio."""
 
     shift: Float[Array, " attributes"]
     ratio: Float[Array, " attributes"]
+    void: Bool[Array, " attributes"]
+    """Whether the values so far have turned out to be a sentinel."""
 
 
 def no_scale(attributes: int, dtype: np.dtype) -> RunningScale:
@@ -41,50 +49,58 @@ def opened(scale: RunningScale, x: Float[Array, "rows attributes"]) -> RunningSc
     That looks ahead within `x`, so these attributes must not inform its predictions.
     """
     observed = ~jnp.isnan(x)
-    fresh = (
-        (scale.scale == 0)[None] & observed & ((x != scale.offset[None]) | (scale.count == 0)[None])
-    )
+    differs = (x != scale.offset[None]) | (scale.count == 0)[None]
 
     def from_medians() -> RunningScale:
-        offset = jnp.where(scale.count > 0, scale.offset, _median(x, observed))
-        distance = jnp.abs(jnp.where(observed, x, offset[None]) - offset[None])
-        spread = jnp.where(scale.scale > 0, scale.scale, _median(distance, distance > 0))
-        return RunningScale(offset, spread, scale.count, scale.low, scale.high)
+        constant = jnp.where(scale.count > 0, scale.offset, jnp.nan)
+        apart = set_apart(jnp.vstack([constant, x])) & ~scale.varies[None]
+        count, real = jnp.where(apart[0], 0, scale.count), observed & ~apart[1:]
+        offset = jnp.where(count > 0, scale.offset, _median(x, real))
+        distance = jnp.abs(jnp.where(real, x, offset[None]) - offset[None])
+        spread = jnp.where(scale.varies, scale.scale, _median(distance, distance > 0))
+        # A constant beside a sentinel needs a scale too, by which that is far.
+        spread = jnp.where((spread == 0) & jnp.any(apart, axis=0), jnp.abs(offset) / 2, spread)
+        return RunningScale(offset, spread, count, scale.low, scale.high)
 
-    return compute_if(jnp.any(fresh), from_medians, scale)
+    return compute_if(jnp.any(~scale.varies[None] & observed & differs), from_medians, scale)
 
 
 def standardise(
     scale: RunningScale, x: Float[Array, "rows attributes"], clip: Float[Array, ""]
-) -> Float[Array, "rows attributes"]:
-    """Standardised and clipped values, with 0 in the gaps."""
-    varies = scale.scale > 0
-    values = Scaling(scale.offset, jnp.where(varies, scale.scale, 1)).standardise(x)
-    values = jnp.where(varies[None] & ~jnp.isnan(values), values, 0)
+) -> tuple[Float[Array, "rows attributes"], Bool[Array, "rows attributes"]]:
+    """Standardised and clipped values, with 0 in the gaps, and which were clearly too far out."""
+    values = Scaling(scale.offset, jnp.where(scale.varies, scale.scale, 1)).standardise(x)
+    values = jnp.where(scale.varies[None] & ~jnp.isnan(values), values, 0)
     low, high = jnp.minimum(scale.low, -clip)[None], jnp.maximum(scale.high, clip)[None]
-    return jnp.where(values < low, low, jnp.where(values > high, high, values))
+    clipped = jnp.where(values < low, low, jnp.where(values > high, high, values))
+    # An earlier extreme meets its bound only up to rounding.
+    return clipped, (values < _MARGIN * low) | (values > _MARGIN * high)
 
 
 def absorbed(
+    before: RunningScale,
     scale: RunningScale,
     values: Float[Array, "attributes rows"],
     observed: Bool[Array, "attributes rows"],
 ) -> tuple[RunningScale, Rescaling]:
-    """The scale after these standardised rows, and what that does to standardised values."""
+    """The scale after these standardised rows, and what that does to standardised values.
+
+    `scale` is `before` after `opened`.
+    """
     values = jnp.where(observed, values, 0)
     count = scale.count + jnp.sum(observed, axis=1, dtype=values.dtype)
     # Earlier rows have unit variance, unless they were all equal.
     earlier = jnp.where(scale.high > scale.low, scale.count, 0)
     mean = jnp.sum(values, axis=1) / jnp.maximum(count, 1)
     variance = (earlier + jnp.sum(values**2, axis=1)) / jnp.maximum(count, 1) - mean**2
-    varies = scale.scale > 0
-    ratio = jnp.sqrt(jnp.where(varies, jnp.maximum(variance, _MIN_VARIANCE), 1))
+    ratio = jnp.sqrt(jnp.where(variance > _MIN_VARIANCE, variance, 1))
     offset = scale.offset + scale.scale * mean
     # This is `mean`, but for the rounding of a large offset.
-    shift = (offset - scale.offset) / jnp.where(varies, scale.scale, 1)
+    shift = (offset - scale.offset) / jnp.where(scale.varies, scale.scale, 1)
     low = (jnp.minimum(scale.low, jnp.min(values, axis=1)) - shift) / ratio
     high = (jnp.maximum(scale.high, jnp.max(values, axis=1)) - shift) / ratio
-    return RunningScale(offset, scale.scale * ratio, count, low, high), Rescaling(shift, ratio)
+    rescaling = Rescaling(shift, ratio, void=scale.count < before.count)
+    return RunningScale(offset, scale.scale * ratio, count, low, high), rescaling
 
 
 def _median(

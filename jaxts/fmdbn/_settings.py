@@ -7,7 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Status, Values, as_count, as_floats, flag, is_traced, storable, worst
+from jaxts._core import (
+    Status,
+    Values,
+    as_count,
+    as_number,
+    flag,
+    is_traced,
+    number_status,
+    storable,
+    worst,
+)
 
 MAX_LEAD = 4096
 _USUAL_MAX_LEAD = 32
@@ -49,7 +59,8 @@ def as_settings(dtype: Any, **given: Any) -> Settings:
 
     def convert(name: str, value: Any) -> Any:
         if name in _RANGES:
-            return _as_real(value, name, dtype)
+            unlimited = value is None and name in _OPTIONAL
+            return as_number(_UNLIMITED if unlimited else value, name, dtype, *_RANGES[name])
         if name in ("lead", "warmup"):
             return _as_whole(value, name, MAX_LEAD if name == "lead" else _MAX_WARMUP)
         return as_switch(value, name)
@@ -75,25 +86,9 @@ def as_switch(value: Any, name: str) -> Values:
 
 def settings_status(settings: Settings, max_lead: int) -> Int[Array, ""]:
     """BAD_SETTING if any is out of range."""
-    bad = [~_in_range(getattr(settings, name), name, jnp) for name in _RANGES]
-    bad += [settings.lead < 0, settings.lead > max_lead, settings.warmup < 0]
-    return worst(*(flag(each, Status.BAD_SETTING) for each in bad))
-
-
-def _in_range(value: Values, name: str, xp: Any) -> Any:
-    low, high = _RANGES[name]
-    return xp.isfinite(value) & (value >= low) & (value <= high)
-
-
-def _as_real(value: Any, name: str, dtype: Any) -> Values:
-    number = as_floats(_UNLIMITED if value is None and name in _OPTIONAL else value, name)
-    if number.shape != ():
-        raise ValueError(f"`{name}` must be one number. Use `jax.vmap` for several.")
-    if isinstance(number, np.ndarray) and not _in_range(number, name, np):
-        low, high = _RANGES[name]
-        wanted = f"finite and at least {low}" if high == np.inf else f"from {low} to {high}"
-        raise ValueError(f"`{name}` must be {wanted}, but is {value}.")
-    return number.astype(dtype)
+    bad = (settings.lead < 0) | (settings.lead > max_lead) | (settings.warmup < 0)
+    reals = (number_status(getattr(settings, name), *bounds) for name, bounds in _RANGES.items())
+    return worst(flag(bad, Status.BAD_SETTING), *reals)
 
 
 def _as_whole(value: Any, name: str, maximum: int) -> Values:

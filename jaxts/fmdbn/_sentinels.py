@@ -1,0 +1,76 @@
+"""Codes such as -9999, which a logger writes in place of a reading.
+
+Learned as a value, a sentinel would swamp its attribute's variance. So it is a gap, and only the
+fact that it occurred is evidence. Zero is never one, since a flow reads it when shut off.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxts._core import compute_if, masked_mean
+
+# In widths of the range of the other values.
+_DISTANCE = 10
+
+
+class Sentinels(NamedTuple):
+    """Where a block's rows hold a sentinel, and where they do not but an earlier row may have."""
+
+    present: Bool[Array, "attributes rows"]
+    absent: Bool[Array, "attributes rows"]
+
+
+def recurring(
+    x: Float[Array, "rows attributes"],
+    far: Bool[Array, "rows attributes"],
+    extremes: Float[Array, "2 attributes"],
+) -> Bool[Array, "rows attributes"]:
+    """The `far` values that repeat one of the earlier `extremes`, or the far value before them."""
+
+    def search() -> Array:
+        known = jnp.any(x[None] == extremes[:, None], axis=0)
+        rows = jnp.where(far & ~known, jnp.arange(len(x), dtype=jnp.int32)[:, None], -1)
+        before = jax.lax.cummax(jnp.pad(rows[:-1], ((1, 0), (0, 0)), constant_values=-1))
+        repeated = (before >= 0) & (jnp.take_along_axis(x, before, axis=0) == x)
+        return far & (known | repeated)
+
+    return compute_if(jnp.any(far), search, far)
+
+
+def set_apart(x: Float[Array, "rows attributes"]) -> Bool[Array, "rows attributes"]:
+    """Sentinels where there is no scale yet: extremes that a void parts from the other values."""
+    signed = jnp.stack([x, -x], axis=1)
+
+    def least(values: Array, where: Array) -> Array:
+        return jnp.min(values, axis=0, where=where, initial=jnp.inf, keepdims=True)
+
+    edge = least(signed, ~jnp.isnan(signed))
+    low, high = least(signed, signed > edge), -least(-signed, signed > edge)
+    # If the others are all alike, only their size can say what is far from them.
+    width = jnp.where(high > low, high - low, jnp.abs(low))
+    apart = (edge != 0) & (width > 0) & (low - edge > _DISTANCE * width)
+    return jnp.any(apart & (signed == edge), axis=1)
+
+
+def sentinel_evidence(
+    sentinels: Sentinels,
+    examples: Float[Array, "classes rows"],
+    observed: Float[Array, "classes attributes rows"],
+) -> Float[Array, "classes rows"]:
+    """The log likelihood of each row's sentinels, from how often each class has had gaps."""
+
+    def weigh() -> Array:
+        def share(counts: Array) -> Array:
+            overall = (jnp.sum(counts, axis=0) + 1) / (jnp.sum(examples, axis=0) + 2)[None]
+            return (counts + overall[None]) / (examples[:, None] + 1)
+
+        gaps = jnp.where(examples[:, None] > observed, examples[:, None] - observed, 0)
+        # Sensors tend to fail together, so they count as one.
+        present = masked_mean(jnp.log(share(gaps)), sentinels.present[None], axis=1)
+        return present + masked_mean(jnp.log(share(observed)), sentinels.absent[None], axis=1)
+
+    needed = jnp.any(sentinels.present | sentinels.absent)
+    return compute_if(needed, weigh, jnp.zeros_like(examples))
