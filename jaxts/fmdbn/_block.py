@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import storable
 from jaxts.fmdbn._running_scale import RunningScale, standardise
-from jaxts.fmdbn._sentinels import Sentinels, recurring
+from jaxts.fmdbn._sentinels import Sentinels, find_sentinels
 from jaxts.fmdbn._settings import Settings
 from jaxts.fmdbn._transformations import UNKNOWN
 
@@ -151,15 +151,11 @@ def _readings(
 ) -> tuple[Float[Array, "attributes rows"], Bool[Array, "attributes rows"], Sentinels]:
     """Standardised values, whether each was observed, and the last BLOCK rows' sentinels."""
     both = jnp.vstack([extremes, x])
-    values, far = standardise(scale, both, clip)
-    far &= both != 0
-    suspect, far = jnp.any(far[:2], axis=0, keepdims=True), far[2:]
-    sentinel = recurring(x, far, extremes) & usable[None]
-    observed = ~jnp.isnan(x) & ~sentinel
+    values, excess = standardise(scale, both, clip)
+    found = find_sentinels(both, excess, usable)
     # What is far from a new scale depends on later rows, so there it must not make a gap.
-    values = jnp.where(sentinel | (far & ~usable[None]), 0, values[2:])
-    absent = observed & suspect & usable[None]
-    return values.T, observed.T, Sentinels(sentinel[-BLOCK:].T, absent[-BLOCK:].T)
+    values = jnp.where(found.gaps | (found.far & ~usable[:, None]), 0, values[2:].T)
+    return values, ~jnp.isnan(x).T & ~found.gaps, Sentinels(*(mask[:, -BLOCK:] for mask in found))
 
 
 def one_hot(codes: Int[Array, " rows"], first: int, stop: int) -> Bool[Array, "codes rows"]:

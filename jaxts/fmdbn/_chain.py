@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import chain_step
 from jaxts.fmdbn._block import BLOCK, START, Block, one_hot
 from jaxts.fmdbn._transformations import UNKNOWN
 
@@ -55,15 +54,16 @@ def filter_beliefs(
 ) -> Float[Array, "members classes history+rows"]:
     """Redo the `filtered` rows in order, each from the belief of `gap` rows before it."""
     history = beliefs.shape[-1] - BLOCK
-
-    def advance(earlier: Array, log_transition: Array, evidence: Array) -> Array:
-        prior, _ = chain_step(safe_log(earlier), jnp.zeros_like(earlier), log_transition)
-        return jnp.exp(chain_step(prior, evidence, log_transition)[1])
+    moves = jnp.moveaxis(jnp.exp(log_transitions), -1, 0)
+    likelihoods = jnp.moveaxis(jax.nn.softmax(evidence, axis=1), -1, 0)
 
     def step(beliefs: Array, row: Array) -> tuple[Array, None]:
-        earlier = beliefs[..., history + row - block.gap]
-        belief = jax.vmap(advance)(earlier, log_transitions[..., row], evidence[..., row])
-        belief = jnp.where(block.filtered[row], belief, beliefs[..., history + row])
-        return jax.lax.dynamic_update_index_in_dim(beliefs, belief, history + row, axis=2), None
+        earlier = beliefs[history + row - block.gap]
+        # The floor lets a class come back that the chain has ruled out.
+        joint = (jnp.sum(earlier[..., None] * moves[row], axis=1) + 1e-18) * likelihoods[row]
+        belief = joint / jnp.sum(joint, axis=1, keepdims=True)
+        belief = jnp.where(block.filtered[row], belief, beliefs[history + row])
+        return jax.lax.dynamic_update_index_in_dim(beliefs, belief, history + row, axis=0), None
 
-    return jax.lax.scan(step, beliefs, jnp.arange(BLOCK, dtype=jnp.int32))[0]
+    rows = jnp.arange(BLOCK, dtype=jnp.int32)
+    return jnp.moveaxis(jax.lax.scan(step, jnp.moveaxis(beliefs, -1, 0), rows)[0], 0, -1)

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import equinox as eqx
-import jax
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import Values, as_sequence_id, is_traced, judged, storable
@@ -79,10 +78,10 @@ class Classification(eqx.Module):
         codes, status = encode(read, classes)
         # A class that the model never saw had no probability.
         unseen = [(0, 0)] * (probabilities.ndim - 1) + [(0, len(classes) - len(self.classes))]
-        targets, previous = jax.device_put(targets_and_newest(codes, self.lead, sequence))
+        targets, previous = targets_and_newest(codes, self.lead, sequence)
         scored = dataclasses.replace(
             self,
-            probabilities=jax.device_put(xp.pad(probabilities, unseen)),
+            probabilities=xp.pad(probabilities, unseen),
             targets=targets,
             previous=previous,
             classes=classes,

@@ -5,7 +5,16 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from jaxts._core import Status, as_count, check_resolution, column_names, is_traced, narrow, report
+from jaxts._core import (
+    Status,
+    StatusError,
+    as_count,
+    check_resolution,
+    column_names,
+    is_traced,
+    narrow,
+    report,
+)
 from jaxts.fmdbn._classification import Classification
 from jaxts.fmdbn._labels import choose_classes
 from jaxts.fmdbn._loop import FIRST_BLOCK
@@ -132,7 +141,8 @@ def fit_published(
 def _evaluated(model: Model, classification: Classification) -> Classification:
     warmup, rows = model.stream.settings.warmup, len(classification.targets)
     if not is_traced(warmup) and rows <= int(warmup):
-        raise ValueError(f"`warmup` is {warmup}, which leaves none of the {rows} rows to score.")
+        detail = f"`warmup` is {warmup}, which leaves none of the {rows} rows to score."
+        raise StatusError(Status.TOO_FEW_ROWS, detail)
     return classification
 
 

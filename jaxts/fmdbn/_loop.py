@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Values, compiled, compute_if, non_finite, pad_back
+from jaxts._core import Values, compiled, compiled_for_one_use, compute_if, non_finite, pad_back
 from jaxts.fmdbn._block import BLOCK, EMPTY, Rows, cut_block
 from jaxts.fmdbn._pool import Design, Pool, classify, evolve
 from jaxts.fmdbn._running_scale import opened
@@ -21,6 +21,9 @@ FIRST_BLOCK = 8
 # A block holds this fraction of the rows before it.
 _GROWTH = 8
 _STRETCH = 32 * BLOCK
+
+# The fields of `Rows`, as a tuple, which is far quicker to make than a module.
+Columns = tuple[Any, ...]
 
 
 class State(NamedTuple):
@@ -42,10 +45,10 @@ class Progress(NamedTuple):
 
 
 def in_stretches(
-    state: State, rows: Rows, first: int, taught: int, design: Design, learns: bool
+    state: State, rows: Columns, first: int, taught: int, design: Design, learns: bool
 ) -> Progress:
     """Go through concrete `rows` from `first`. Unless it `learns`, teaching ends at `taught`."""
-    history, total = design.max_lead + 1, len(rows.x)
+    history, total = design.max_lead + 1, len(rows[0])
     probabilities = _uniform(np, state, total)
     while True:
         origin, stop = first - history, min(first + _STRETCH, total)
@@ -60,10 +63,10 @@ def in_stretches(
 
 
 def in_one_scan(
-    state: State, rows: Rows, first: Any, taught: int, design: Design, learns: bool
+    state: State, rows: Columns, first: Any, taught: int, design: Design, learns: bool
 ) -> Progress:
     """`in_stretches` for traced rows, of which those from `taught` on are new."""
-    total = len(rows.x)
+    total = len(rows[0])
     steps = _most_blocks(total - taught) if learns else (total - taught) // BLOCK + 2
     bounds = jnp.array([first, total, taught], jnp.int32)
     padded = _padded(rows, 0, total, total + BLOCK)
@@ -71,10 +74,10 @@ def in_one_scan(
     return progress._replace(probabilities=progress.probabilities[:total])
 
 
-@compiled
+@compiled_for_one_use
 def _blocks(
     state: State,
-    rows: Rows,
+    rows: Columns,
     bounds: Int[Array, " 3"],
     *,
     design: Design,
@@ -91,9 +94,8 @@ def _blocks(
         whole = length == planned
 
         def process() -> tuple[State, Array]:
-            window = jax.tree.map(
-                lambda a: jax.lax.dynamic_slice_in_dim(a, position - history, history + BLOCK), rows
-            )
+            start, size = position - history, history + BLOCK
+            window = Rows(*(jax.lax.dynamic_slice_in_dim(part, start, size) for part in rows))
             if learns:
                 return _learn(state, window, length, whole, design=design)
             return _predict(state, window, length, taught - position)
@@ -103,7 +105,7 @@ def _blocks(
         output = jax.lax.dynamic_update_slice_in_dim(output, block, position, axis=0)
         return state, position + length, jnp.where(whole, position + length, closed), output
 
-    start = state, first, first, _uniform(jnp, state, len(rows.x))
+    start = state, first, first, _uniform(jnp, state, len(rows[0]))
     if steps is None:
         state, _, closed, output = jax.lax.while_loop(lambda carry: carry[1] < stop, step, start)
     else:
@@ -145,10 +147,9 @@ def _predict(
     return state._replace(pool=pool), probabilities.T
 
 
-def _padded(rows: Rows, start: int, stop: int, length: int) -> Rows:
-    parts = zip((rows.x, rows.codes, rows.sequence), EMPTY, strict=True)
-    padded: Any = (pad_back(part[start:stop], length, fill) for part, fill in parts)
-    return Rows(*padded)
+def _padded(rows: Columns, start: int, stop: int, length: int) -> Columns:
+    parts = zip(rows, EMPTY, strict=True)
+    return tuple(pad_back(part[start:stop], length, fill) for part, fill in parts)
 
 
 def _uniform(xp: Any, state: State, rows: int) -> Any:

@@ -20,7 +20,6 @@ from jaxts._core import (
     is_traced,
     storable,
 )
-from jaxts.fmdbn._block import Rows
 from jaxts.fmdbn._classification import Classification
 from jaxts.fmdbn._labels import Classes, Labels, encode, read_labels
 from jaxts.fmdbn._pool import DEFAULT_MEMBERS, Design, empty_pool
@@ -103,13 +102,13 @@ def feed(
     if sequence_id is not None and len(x):
         first, last = end_codes(sequence_id)
         restart, tag = restart | (first != (tag if is_traced(tag) else np.asarray(tag))), last
-    new, statuses = Rows(x, codes, sequence), (model.status, status)  # pyright: ignore[reportArgumentType]
+    new, statuses = (x, codes, sequence), (model.status, status)
     stream, (*arrays, status) = advance(
         model.stream, new, restart, statuses, _design(model), learns
     )
     if stream is not None:
         model = dataclasses.replace(model, stream=stream, sequence_tag=tag, status=status)
-    probabilities, targets, previous = jax.device_put([array[rows] for array in arrays])
+    probabilities, targets, previous = (array[rows] for array in arrays)
     lead = model.stream.settings.lead
     return model, Classification(probabilities, targets, previous, lead, status, model.classes)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
@@ -11,7 +12,6 @@ from jaxts._core import Scaling, compute_if, storable
 from jaxts.fmdbn._sentinels import set_apart
 
 _MIN_VARIANCE = 1e-12
-_MARGIN = 1.1
 
 
 @storable("fmdbn.RunningScale")
@@ -67,14 +67,13 @@ def opened(scale: RunningScale, x: Float[Array, "rows attributes"]) -> RunningSc
 
 def standardise(
     scale: RunningScale, x: Float[Array, "rows attributes"], clip: Float[Array, ""]
-) -> tuple[Float[Array, "rows attributes"], Bool[Array, "rows attributes"]]:
-    """Standardised and clipped values, with 0 in the gaps, and which were clearly too far out."""
+) -> tuple[Float[Array, "rows attributes"], Float[Array, "rows attributes"]]:
+    """Standardised and clipped values, with 0 in the gaps, and each as a multiple of its bound."""
     values = Scaling(scale.offset, jnp.where(scale.varies, scale.scale, 1)).standardise(x)
     values = jnp.where(scale.varies[None] & ~jnp.isnan(values), values, 0)
     low, high = jnp.minimum(scale.low, -clip)[None], jnp.maximum(scale.high, clip)[None]
     clipped = jnp.where(values < low, low, jnp.where(values > high, high, values))
-    # An earlier extreme meets its bound only up to rounding.
-    return clipped, (values < _MARGIN * low) | (values > _MARGIN * high)
+    return clipped, jax.lax.stop_gradient(values / jnp.where(values < 0, low, high))
 
 
 def absorbed(

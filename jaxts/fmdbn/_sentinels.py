@@ -14,30 +14,45 @@ from jaxts._core import compute_if, masked_mean
 
 # In widths of the range of the other values.
 _DISTANCE = 10
+# In multiples of the bound at which values are clipped.
+_FAR, _REMOTE = 1.1, 3
 
 
 class Sentinels(NamedTuple):
-    """Where a block's rows hold a sentinel, and where they do not but an earlier row may have."""
+    """What the values that lie too far out are taken for."""
 
+    far: Bool[Array, "attributes rows"]
+    gaps: Bool[Array, "attributes rows"]
+    """The sentinels, and the remote values that may prove to be one."""
     present: Bool[Array, "attributes rows"]
     absent: Bool[Array, "attributes rows"]
+    """The other values of an attribute that may have had a sentinel."""
 
 
-def recurring(
-    x: Float[Array, "rows attributes"],
-    far: Bool[Array, "rows attributes"],
-    extremes: Float[Array, "2 attributes"],
-) -> Bool[Array, "rows attributes"]:
-    """The `far` values that repeat one of the earlier `extremes`, or the far value before them."""
+def find_sentinels(
+    x: Float[Array, "2+rows attributes"],
+    excess: Float[Array, "2+rows attributes"],
+    usable: Bool[Array, " attributes"],
+) -> Sentinels:
+    """A far value is a sentinel if it repeats an earlier extreme, or the far value before it.
 
-    def search() -> Array:
-        known = jnp.any(x[None] == extremes[:, None], axis=0)
-        rows = jnp.where(far & ~known, jnp.arange(len(x), dtype=jnp.int32)[:, None], -1)
-        before = jax.lax.cummax(jnp.pad(rows[:-1], ((1, 0), (0, 0)), constant_values=-1))
-        repeated = (before >= 0) & (jnp.take_along_axis(x, before, axis=0) == x)
-        return far & (known | repeated)
+    The first two rows are those extremes. `excess` is each value as a multiple of its bound.
+    """
+    far = (excess > _FAR) & (x != 0)
 
-    return compute_if(jnp.any(far), search, far)
+    def search() -> Sentinels:
+        known = jnp.any(x[None, 2:] == x[:2, None], axis=0)
+        suspect = jnp.any(far[:2], axis=0, keepdims=True)
+        rows = jnp.where(far[2:] & ~known, jnp.arange(2, len(x), dtype=jnp.int32)[:, None], 0)
+        before = jax.lax.cummax(jnp.pad(rows[:-1], ((1, 0), (0, 0))))
+        repeated = (before > 0) & (jnp.take_along_axis(x, before, axis=0) == x[2:])
+        present = far[2:] & (known | repeated)
+        # A real burst or shift goes on with other values, so it loses only its first.
+        gaps = present | (far[2:] & (excess[2:] > _REMOTE) & (before == 0) & ~suspect)
+        absent = suspect & ~gaps & ~jnp.isnan(x[2:])
+        return Sentinels(far[2:].T, *((usable[None] & mask).T for mask in (gaps, present, absent)))
+
+    return compute_if(jnp.any(far), search, Sentinels(*[far[2:].T] * 4))
 
 
 def set_apart(x: Float[Array, "rows attributes"]) -> Bool[Array, "rows attributes"]:

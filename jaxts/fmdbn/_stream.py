@@ -8,7 +8,6 @@ data into calls gives the same predictions. A plain call does the joining in Num
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -25,7 +24,7 @@ from jaxts._core import (
     worst,
 )
 from jaxts.fmdbn._block import BLOCK, EMPTY, NO_SEQUENCE, Rows
-from jaxts.fmdbn._loop import FIRST_BLOCK, State, in_one_scan, in_stretches
+from jaxts.fmdbn._loop import FIRST_BLOCK, Columns, State, in_one_scan, in_stretches
 from jaxts.fmdbn._pool import Design, Pool
 from jaxts.fmdbn._settings import Settings, settings_status
 from jaxts.fmdbn._transformations import UNKNOWN, targets_and_newest
@@ -71,7 +70,7 @@ def empty_stream(settings: Settings, pool: Pool) -> Stream:
 
 def advance(
     stream: Stream,
-    new: Rows,
+    new: Columns,
     restart: Values,
     statuses: tuple[Values, ...],
     design: Design,
@@ -86,7 +85,7 @@ def advance(
 @compiled
 def _advance_traced(
     stream: Stream,
-    new: Rows,
+    new: Columns,
     restart: Bool[Array, ""],
     statuses: tuple[Int[Array, ""], ...],
     *,
@@ -94,13 +93,14 @@ def _advance_traced(
     learns: bool,
 ) -> tuple[Stream | None, Outcome]:
     """`_advance`, with the checks that concrete arguments have been through already."""
+    x = new[0]
     status = worst(
         *statuses,
         settings_status(stream.settings, design.max_lead),
-        flag(jnp.isinf(new.x), Status.INFINITE_INPUT),
-        jnp.where(stream.pool.rows + stream.pending == 0, data_status(new.x), 0),
+        flag(jnp.isinf(x), Status.INFINITE_INPUT),
+        jnp.where(stream.pool.rows + stream.pending == 0, data_status(x), 0),
     )
-    new = Rows(jnp.where(jnp.isfinite(new.x), new.x, jnp.nan), new.codes, new.sequence)
+    new = jnp.where(jnp.isfinite(x), x, jnp.nan), *new[1:]
     after, outcome = _advance(jnp, stream, new, restart, status, design, learns)
     if after is not None:
         after = eqx.tree_at(lambda s: s.pool, after, void_if_failed(after.pool, outcome.status))
@@ -108,43 +108,43 @@ def _advance_traced(
 
 
 def _advance(
-    xp: Any, stream: Stream, new: Rows, restart: Any, status: Any, design: Design, learns: bool
+    xp: Any, stream: Stream, new: Columns, restart: Any, status: Any, design: Design, learns: bool
 ) -> tuple[Stream | None, Outcome]:
-    kept, count = len(stream.recent.x), len(new.x)
+    (x, codes, sequence), recent = new, stream.recent
+    kept, count = len(recent.x), len(x)
     numbers = stream.pool.rows, stream.pending, stream.settings.lead, stream.settings.warmup
     seen, pending, lead, warmup = map(xp.asarray, numbers)
     fresh, index = seen + pending == 0, xp.arange(count, dtype=np.int32)
 
-    x = new.x if learns else _familiar(xp, new.x, stream)
+    x = x if learns else _familiar(xp, x, stream)
     # A product finds the rows with a value far sooner than a reduction along them does.
-    present, labelled = ~xp.isnan(x) @ xp.ones(x.shape[1], bool), new.codes != UNKNOWN
+    present, labelled = ~xp.isnan(x) @ xp.ones(x.shape[1], bool), codes != UNKNOWN
     starved = fresh & ((present.sum() < FIRST_BLOCK) | (labelled.sum() < MIN_LABELS))
     status = xp.maximum(status, xp.where(starved, np.int32(Status.TOO_FEW_ROWS), status))
 
     # Empty rows in front of a new sequence belong to none.
-    before = xp.asarray(stream.recent.sequence)
+    before = xp.asarray(recent.sequence)
     starts = restart | (before[-1] == NO_SEQUENCE)
     absent = xp.where(starts, xp.where(present | labelled, index, count).min(initial=count), 0)
-    sequence = before.max() + starts.astype(np.int32) + new.sequence
-    rows = Rows(
-        xp.concatenate([stream.recent.x, x]),
-        xp.concatenate([stream.recent.codes, new.codes]),
-        xp.concatenate([before, xp.where(index < absent, NO_SEQUENCE, sequence)]),
+    sequence = xp.where(
+        index < absent, NO_SEQUENCE, before.max() + starts.astype(np.int32) + sequence
     )
+    pairs = (recent.x, x), (recent.codes, codes), (before, sequence)
+    rows = x, codes, sequence = tuple(map(xp.concatenate, pairs))
 
     state = State(stream.settings, stream.pool, stream.least, stream.greatest)
     first = kept - pending + xp.where(fresh, absent, 0)
     loop = in_stretches if xp is np else in_one_scan
     state, closed, probabilities, solved = loop(state, rows, first, kept, design, learns)
 
-    targets, previous = targets_and_newest(rows.codes, lead, rows.sequence)
+    targets, previous = targets_and_newest(codes, lead, sequence)
     scored = index - absent >= xp.where(fresh, warmup, 0)
     targets, status = xp.where(scored, targets[kept:], UNKNOWN), xp.maximum(status, solved)
     outcome: Any = Outcome(probabilities[kept:], targets, previous[kept:], status)  # pyright: ignore[reportArgumentType]
     if not learns:
         return None, outcome
     # Copies let go of the other rows.
-    recent = jax.tree.map(lambda array: array[count:].copy(), rows)
+    recent = Rows(*(part[count:].copy() for part in rows))
     pending = xp.asarray(kept + count - closed)
     return Stream(state.settings, state.pool, recent, pending, *state[2:]), outcome
 

@@ -15,25 +15,60 @@ def example(length, seed=0):
 
 
 X, LABELS = example(56)
+X_NEW, LABELS_NEW = example(20, seed=1)
+SHARED_NAMES = {"test_bad_arguments_are_named": "Both calls have an `x`; see tests/fmdbn."}
+
+
+def row(name, learn, predict=lambda key, result: result, *, smooth_in=(), **fields):
+    """All rows share one pass, so each path through it is differentiated in one of them."""
+    defaults = {
+        "query": {},
+        "values_of": lambda result: result.probabilities.reshape(1, -1, 2),
+        "variant": True,
+    }
+    return Row(
+        f"fmdbn.{name}",
+        fit=lambda key, labels, x, shrinkage: learn(
+            x, labels, num_classes=2, warmup=20 if "query" in fields else 8, shrinkage=shrinkage
+        ),
+        predict=predict,
+        train={"labels": LABELS, "x": X},
+        settings={"shrinkage": Setting(8.0)},
+        unitless=True,
+        labels=["labels", "labels_new"],
+        smooth_in=smooth_in,
+        oversized=lambda: learn(np.ones((4, 1000)), [0, 1, 0, 1]),
+        **defaults | fields,
+    )
+
 
 ROWS = [
-    Row(
-        "fmdbn.fit",
-        fit=lambda key, labels, x, shrinkage: fmdbn.fit(
-            x, labels, num_classes=2, warmup=20, shrinkage=shrinkage
-        ),
-        predict=lambda key, model, x_new: fmdbn.predict(model, x_new, restart=True),
-        train={"labels": LABELS, "x": X},
-        query={"x_new": example(20, seed=1)[0]},
-        settings={"shrinkage": Setting(8.0)},
-        values_of=lambda result: result.probabilities[None],
-        unitless=True,
-        labels=["labels"],
+    row(
+        "fit",
+        fmdbn.fit,
+        lambda key, model, x_new: fmdbn.predict(model, x_new, restart=True),
+        query={"x_new": X_NEW},
         causal=True,
-        smooth_in=["x", "x_new", "shrinkage"],
-        oversized=lambda: fmdbn.fit(np.ones((4, 1000)), [0, 1, 0, 1]),
-        waived={
-            "test_bad_arguments_are_named": "Both inputs are called `x`; see tests/fmdbn.",
-        },
+        smooth_in=["x_new"],
+        variant=False,
+        waived=SHARED_NAMES,
     ),
+    row(
+        "fit_published",
+        fmdbn.fit_published,
+        lambda key, model, x_new, labels_new: fmdbn.run(model, x_new, labels_new, restart=True)[1],
+        query={"x_new": X_NEW, "labels_new": LABELS_NEW},
+        causal=True,
+        waived=SHARED_NAMES,
+    ),
+    row(
+        "update",
+        fmdbn.fit,
+        # The battery spoils the last row but one.
+        lambda key, model, x_new: fmdbn.update(model, x_new[-2:-1], 1)[1],
+        query={"x_new": X_NEW},
+        waived=SHARED_NAMES | {"test_an_uneven_time_index_is_refused": "One row has no spacing."},
+    ),
+    row("progressive", fmdbn.progressive, smooth_in=["x", "shrinkage"]),
+    row("progressive_published", fmdbn.progressive_published, smooth_in=["x", "shrinkage"]),
 ]

@@ -43,7 +43,7 @@ def test_the_users_labels_are_kept_and_saved(convert, classes, tmp_path):
     expected, result = fmdbn.progressive(x, codes), fmdbn.progressive(x, convert(codes))
     np.testing.assert_array_equal(result.probabilities, expected.probabilities)
     assert result.predicted.tolist() == [classes[code] for code in expected.predicted]
-    jaxts.save(tmp_path / "model", fmdbn.fit(x, convert(codes), num_classes=3))
+    jaxts.save(tmp_path / "model", fmdbn.fit(x, convert(codes)))
     assert repr(jaxts.load(tmp_path / "model").classes) == repr(classes)
 
 
@@ -65,12 +65,12 @@ def test_a_class_unseen_so_far_gets_a_small_share_and_is_then_learned(progressiv
 def test_a_new_label_adds_a_class_unless_the_classes_were_declared():
     x, codes = example()
     model = fmdbn.fit(x[:60], np.where(np.arange(60) % 20 < 10, "on", "off"))
-    model, result = fmdbn.update(model, x[60:120] + 8, ["fault"] * 60)
+    model, result = fmdbn.run(model, x[60:120] + 8, ["fault"] * 60)
     assert model.classes == result.classes == ("off", "on", "fault")
     assert 0 < probabilities(result)[0, 2] < 0.5
     assert result.predicted[-1] == "fault"
     with pytest.raises(ValueError, match="7, which is not among"):
-        fmdbn.update(fmdbn.fit(x, codes, num_classes=3), x[:1], [7])
+        fmdbn.run(fmdbn.fit(x, codes, num_classes=3), x[:1], [7])
 
 
 @pytest.mark.parametrize("filler", [3.7, np.nan])
@@ -102,6 +102,28 @@ def test_a_huge_spike_does_little_harm(progressive, row):
     spiked = progressive(x, codes)
     probabilities(spiked)
     assert spiked.accuracy > clean.accuracy - 0.05
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("rows", "codes_used"),
+    [
+        (slice(3, None, 7), [-9999]),
+        (slice(20, None, 45), [-200]),
+        (slice(20, None, 6), [-9999, -200]),
+        (slice(40, 90), [1e30]),
+        (slice(30), [-9999]),
+        (slice(1, 30), [-9999]),
+    ],
+    ids=["often", "seldom", "two", "outage", "from the start", "after one row"],
+)
+def test_a_recurring_sentinel_does_not_drown_its_attribute(progressive, rows, codes_used):
+    x, codes = example()
+    x[:, 0] = 10 + 2 * codes + 0.3 * x[:, 0]
+    x[rows, 0] = np.nan
+    with_nan = progressive(x, codes, warmup=140)
+    x[rows, 0] = np.resize(codes_used, len(x[rows]))
+    assert progressive(x, codes, warmup=140).accuracy > with_nan.accuracy - 0.04 > 0.85
 
 
 @BOTH
@@ -159,16 +181,16 @@ X, CODES = np.random.default_rng(0).normal(size=(ROWS, 4)), np.arange(ROWS) % 3
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"x": np.where(X > 2, np.inf, X)}, "`x` has inf"),
-        ({"x": np.ones((ROWS, 2, 2))}, "`x` must have shape"),
-        ({"x": np.full((ROWS, 4), "n/a")}, "`x` must hold numbers"),
         ({"x": X[:, :0]}, "no columns"),
         ({"x": np.where(np.arange(ROWS)[:, None] < 5, X, np.nan)}, "8 rows"),
         ({"labels": CODES[1:]}, "`labels` must have one entry"),
-        ({"labels": np.where(CODES, CODES, np.inf)}, "`labels`"),
         ({"labels": [*CODES[1:], "n/a"]}, "mixes text and numbers"),
         ({"labels": X[:, 0]}, "fmdbn.bins"),
         ({"labels": np.where(CODES, 1, -1)}, "-1, NaN and None mean unknown"),
+        ({"labels": CODES - 1}, "pass `num_classes=2`"),
+        ({"labels": CODES - 1, "num_classes": 3}, "a class or a gap"),
+        ({"labels": np.where(CODES, 1, -1), "num_classes": 2}, "a class or a gap"),
+        ({"labels": np.arange(ROWS) % 5 - 2}, "a class or a gap"),
         ({"num_classes": 2}, "`num_classes` is 2"),
         ({"classes": [0, 1]}, "not among the classes"),
         ({"classes": [0, 1, 1]}, "`classes`"),
@@ -176,7 +198,6 @@ X, CODES = np.random.default_rng(0).normal(size=(ROWS, 4)), np.arange(ROWS) % 3
         ({"lead": 1.5}, "`lead`"),
         ({"lead": 5, "max_lead": 2}, "`max_lead`"),
         ({"warmup": ROWS}, "leaves none"),
-        ({"shrinkage": -1.0}, "`shrinkage`"),
         ({"half_life": np.nan}, "`half_life`"),
         ({"own_lags": "no"}, "`own_lags`"),
         ({"links": [(0, 1, 0), (1, 2, 0), (2, 0, 0)]}, "cycle"),
@@ -206,6 +227,7 @@ def test_transformations_stay_within_a_sequence():
     table = pd.DataFrame({"log": np.log(x[:, 0]), "plain": x[:, 1]}).groupby(np.array(runs))
     np.testing.assert_allclose(changes, table.diff())
     np.testing.assert_array_equal(fmdbn.delay(x, sequence_id=runs)[:, 3], table.shift()["plain"])
+    np.testing.assert_array_equal(fmdbn.delay(x[:, 1], max_lag=7)[3], [4, 4, 3, 5, *[np.nan] * 4])
     np.testing.assert_array_equal(
         fmdbn.dislocate([0, 1, 2, 3, 4], 1, sequence_id=runs), [[1, 2, -1, 4, -1], [0, 1, 2, 3, 4]]
     )
@@ -217,9 +239,12 @@ def test_transformations_stay_within_a_sequence():
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit])
 def test_classes_from_a_series(transform):
     series = np.array([1, 2, 3, 2, 2, np.nan, 4, 5])
-    assert transform(fmdbn.rises)(series).tolist() == [-1, 1, 1, 0, 0, -1, -1, 1]
-    assert transform(fmdbn.turns)(series).tolist() == [-1, -1, 0, 1, 0, -1, -1, -1]
-    assert transform(fmdbn.bins)(series, [2, 4]).tolist() == [0, 0, 1, 0, 0, -1, 1, 2]
+    for classes, expected in [
+        (transform(fmdbn.rises)(series), [np.nan, 1, 1, 0, 0, np.nan, np.nan, 1]),
+        (transform(fmdbn.turns)(series), [np.nan, np.nan, 0, 1, 0, np.nan, np.nan, np.nan]),
+        (transform(fmdbn.bins)(series, [2, 4]), [0, 0, 1, 0, 0, np.nan, 1, 2]),
+    ]:
+        np.testing.assert_array_equal(classes, expected)
 
 
 def test_the_chart_shows_the_probabilities_under_the_users_names():
@@ -233,15 +258,15 @@ def test_the_chart_shows_the_probabilities_under_the_users_names():
     assert heights.max() == pytest.approx(float(result.probabilities[150:160, 0].max()))
 
 
-def test_signs_are_not_taken_for_gaps_in_silence():
-    x = np.random.default_rng(0).normal(size=(ROWS, 3))
-    with pytest.warns(UserWarning, match="If -1 is a class"):
-        fmdbn.progressive(x, np.sign(x[:, 0].round()))
+def test_two_classes_with_gaps_may_be_derived_or_declared():
+    derived = fmdbn.progressive(X, fmdbn.rises(X[:, 0]))
+    declared = fmdbn.progressive(X, np.r_[-1, np.diff(X[:, 0]) > 0], num_classes=2)
+    assert derived.classes == declared.classes == (0, 1)
+    np.testing.assert_array_equal(derived.probabilities, declared.probabilities)
 
 
 def test_a_held_back_class_that_was_never_seen_counts_as_missed():
-    x = np.random.default_rng(0).normal(size=(ROWS, 3))
-    result = fmdbn.progressive(x, np.where(x[:, 0] > 0, "high", "low"))
+    result = fmdbn.progressive(X, np.where(X[:, 0] > 0, "high", "low"))
     scored = result.against(["trip"] * ROWS)
     assert scored.classes == ("high", "low", "trip")
     assert scored.accuracy == 0

@@ -4,6 +4,7 @@ import itertools
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
@@ -56,7 +57,7 @@ def test_newton_steps_reach_the_penalised_logistic_regression():
 def in_chunks(fit, x, labels, **options):
     model, results = fit(x[:ROWS], labels[:ROWS], **options), []
     for start in range(ROWS, len(x) - ROWS + 1, ROWS):
-        model, result = fmdbn.update(model, x[start : start + ROWS], labels[start : start + ROWS])
+        model, result = fmdbn.run(model, x[start : start + ROWS], labels[start : start + ROWS])
         results.append(result)
     return model, results
 
@@ -134,13 +135,13 @@ def test_forbidden_arcs_are_not_learned(fit, progressive):
 @pytest.mark.parametrize("lead", [0, 1, 4])
 def test_nothing_later_changes_a_prediction(fit, progressive, lead):
     x, labels = with_gaps()
-    x[:150, 3] = 1
+    x[:150, 3], x[5::9, 1], x[[149, 153, 155], 3] = 1, -9999, -9999
     before = progressive(x, labels, lead=lead).probabilities
     for last in (3, 99, 151, 170):
         other_x, other_labels = x.copy(), labels.copy()
         other_x[last + 1 :] = 1e3 * x[:last:-1]
         other_labels[last + (lead > 0) :] = np.resize([-1, 2, 0, 1], ROWS - last - (lead > 0))
-        after = progressive(other_x, other_labels, lead=lead, num_classes=3).probabilities
+        after = progressive(other_x, other_labels, lead=lead, classes=range(3)).probabilities
         np.testing.assert_array_equal(np.asarray(after)[: last + 1], np.asarray(before)[: last + 1])
 
 
@@ -149,13 +150,14 @@ def test_nothing_later_changes_a_prediction(fit, progressive, lead):
 def test_a_stream_in_chunks_equals_one_pass(fit, progressive, lead, tmp_path):
     x, labels, *_ = planted()
     x, labels = np.r_[with_gaps()[0], x[:16]], np.r_[with_gaps()[1], labels[:16]]
+    x[5::9, 1], x[100::11, 1] = -9999, -200
     runs = np.repeat(["a", "b", "c"], [60, 71, 125])
     whole = progressive(x, labels, lead=lead, sequence_id=runs).probabilities
     model = fit(x[:37], labels[:37], lead=lead, num_classes=3, sequence_id=runs[:37])
     parts = []
     for start, stop in itertools.pairwise([37, 38, 38, 60, 61, 125, 127, 190, 254, 256]):
         rows = slice(start, stop)
-        model, result = fmdbn.update(model, x[rows], labels[rows], sequence_id=runs[rows])
+        model, result = fmdbn.run(model, x[rows], labels[rows], sequence_id=runs[rows])
         parts.append(result.probabilities)
         jaxts.save(tmp_path / "model", model)
         model = jaxts.load(tmp_path / "model")
@@ -167,7 +169,7 @@ def test_predict_goes_on_from_the_model_and_learns_nothing():
     model = fmdbn.fit(x[:ROWS], labels[:ROWS])
     later, known = x[ROWS : 2 * ROWS].copy(), labels[ROWS : 2 * ROWS].copy()
     frozen = np.asarray(fmdbn.predict(model, later, known).probabilities)
-    learning = np.asarray(fmdbn.update(model, later, known)[1].probabilities)
+    learning = np.asarray(fmdbn.run(model, later, known)[1].probabilities)
     np.testing.assert_allclose(frozen[0], learning[0], atol=1e-6)
     later[:100], known[:100] = 5.0, 0
     other = np.asarray(fmdbn.predict(model, later, known).probabilities)
@@ -184,12 +186,56 @@ def test_far_outside_the_training_range_predict_falls_back_on_the_chain():
     assert fmdbn.predict(model, later, known).log_loss < far.log_loss < 0.8
 
 
-def test_a_class_that_lies_far_from_the_others_is_still_recognised():
+@pytest.mark.parametrize(("level", "spread"), [(-500, 1), (-500, 0), (0, 0)])
+def test_a_class_that_lies_far_from_the_others_is_still_recognised(level, spread):
     x, labels = example()
     labels = np.where(np.arange(ROWS) % 40 == 39, 2, labels % 2)
-    x[labels == 2, 0] = -500
+    x[:, 0] = np.where(labels == 2, level + spread * x[:, 0], 500 + x[:, 0])
     result = fmdbn.predict(fmdbn.fit(x, labels), x, restart=True)
     np.testing.assert_array_equal(result.predicted == 2, labels == 2)
+
+
+def test_a_class_in_which_an_attribute_rests_far_away_is_recognised():
+    x, labels = example()
+    labels = np.where(np.arange(ROWS) < 50, 2, labels % 2)
+    x[:50, 0] = 300
+    result = fmdbn.predict(fmdbn.fit(x, labels), x[::-1], restart=True)
+    assert np.mean((result.predicted == 2) == (labels[::-1] == 2)) > 0.98
+
+
+def test_stretches_equal_short_calls():
+    x, labels = (np.concatenate([array] * 10) for array in with_gaps())
+    model = fmdbn.fit(x[:ROWS], labels[:ROWS], lead=2)
+    pieces = [result.probabilities for result in in_chunks(fmdbn.fit, x, labels, lead=2)[1]]
+    whole = fmdbn.run(model, x[ROWS:], labels[ROWS:])[1].probabilities
+    np.testing.assert_allclose(whole, np.concatenate(pieces), atol=1e-5)
+    # The rows repeat, so a frozen model's predictions must too.
+    frozen = fmdbn.predict(model, x, labels).probabilities.reshape(10, ROWS, -1)
+    np.testing.assert_array_equal(frozen[-2].argmax(axis=1), frozen[-3].argmax(axis=1))
+
+
+def test_one_row_at_a_time_equals_a_run():
+    x, codes = with_gaps()
+    frame, labels = pd.DataFrame(x, columns=list("abcd")), np.array(["a", "b", "c", None])[codes]
+    model = fmdbn.fit(frame[:200], labels[:200])
+    expected = fmdbn.run(model, frame[200:], labels[200:])[1]
+    for t in range(200, ROWS):
+        model, result = fmdbn.update(model, frame.iloc[t, ::-1], labels[t])
+        np.testing.assert_allclose(result.probabilities, expected.probabilities[t - 200], atol=1e-5)
+        assert result.predicted == expected.predicted[t - 200]
+        assert labels[t] is None or result.accuracy == (result.predicted == labels[t])
+    with pytest.raises(ValueError, match="Use `run`"):
+        fmdbn.update(model, x[:2], "a")
+
+
+@pytest.mark.exhaustive
+def test_update_is_a_step_for_scan():
+    x, labels = with_gaps()
+    model = fmdbn.fit_published(x[:100], labels[:100], links=[(0, 1, 0)])
+    _, steps = jax.lax.scan(lambda m, row: fmdbn.update(m, *row), model, (x[100:], labels[100:]))
+    expected = fmdbn.run(model, x[100:], labels[100:])[1]
+    np.testing.assert_allclose(steps.probabilities, expected.probabilities, atol=1e-4)
+    assert steps.accuracy == expected.accuracy
 
 
 def test_the_default_adds_up_current_and_delayed_values():
