@@ -48,7 +48,7 @@ class Case:
         dislocated = fmdbn.dislocate(task.labels, lead, sequence_id=task.sequence)
         self.targets, self.newest = map(np.asarray, dislocated)
         self.scored = (self.targets >= 0) & (np.arange(len(task.x)) >= task.warmup)
-        self.options = {"lead": lead, "warmup": task.warmup, "num_classes": 2}
+        self.options = {"lead": lead, "warmup": task.warmup, "classes": (0, 1)}
         self._chances: dict[str, Chances] = {}
 
     def ours(self, progressive: Callable, labels: Any = None, **options: Any) -> Chances:

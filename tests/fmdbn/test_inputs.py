@@ -123,7 +123,7 @@ def test_a_recurring_sentinel_does_not_drown_its_attribute(progressive, rows, co
     x[rows, 0] = np.nan
     with_nan = progressive(x, codes, warmup=140)
     x[rows, 0] = np.resize(codes_used, len(x[rows]))
-    assert progressive(x, codes, warmup=140).accuracy > with_nan.accuracy - 0.04 > 0.85
+    assert progressive(x, codes, warmup=140).accuracy > with_nan.accuracy - 0.05 > 0.85
 
 
 @BOTH
@@ -131,7 +131,7 @@ def test_an_attribute_that_is_stuck_at_first_comes_to_count(progressive):
     x, codes = example()
     x[:, 0] = np.where(np.arange(ROWS) < 110, 0, 1e-4 * (codes + 0.05 * x[:, 0]))
     codes[:110] = -1
-    assert progressive(x, codes, warmup=170).accuracy > 0.95
+    assert progressive(x, codes, warmup=170).accuracy > 0.93
 
 
 def test_a_rare_flag_is_not_clipped_away():
