@@ -20,7 +20,7 @@ from jaxts.fmdbn._settings import Settings
 FIRST_BLOCK = 8
 # A block holds this fraction of the rows before it.
 _GROWTH = 8
-_STRETCH = 32 * BLOCK
+_STRETCH = 64 * BLOCK
 
 # The fields of `Rows`, as a tuple, which is far quicker to make than a module.
 Columns = tuple[Any, ...]

@@ -204,13 +204,13 @@ def test_a_class_in_which_an_attribute_rests_far_away_is_recognised():
 
 
 def test_stretches_equal_short_calls():
-    x, labels = (np.concatenate([array] * 10) for array in with_gaps())
+    x, labels = (np.concatenate([array] * 19) for array in with_gaps())
     model = fmdbn.fit(x[:ROWS], labels[:ROWS], lead=2)
     pieces = [result.probabilities for result in in_chunks(fmdbn.fit, x, labels, lead=2)[1]]
     whole = fmdbn.run(model, x[ROWS:], labels[ROWS:])[1].probabilities
     np.testing.assert_allclose(whole, np.concatenate(pieces), atol=1e-5)
     # The rows repeat, so a frozen model's predictions must too.
-    frozen = fmdbn.predict(model, x, labels).probabilities.reshape(10, ROWS, -1)
+    frozen = fmdbn.predict(model, x, labels).probabilities.reshape(19, ROWS, -1)
     np.testing.assert_array_equal(frozen[-2].argmax(axis=1), frozen[-3].argmax(axis=1))
 
 
