@@ -25,7 +25,12 @@ def _read(report: Report, name: str) -> Any:
 def _task(x: Any, labels: Any, sequence: Any = None, warmup: int = 100) -> Task:
     sequence = np.zeros(len(x)) if sequence is None else sequence
     numbered = np.unique(np.asarray(sequence), return_inverse=True)[1]
-    return Task(np.ascontiguousarray(x, float), np.nan_to_num(np.asarray(labels, float), nan=-1).astype(int), numbered, warmup)
+    return Task(
+        np.ascontiguousarray(x, float),
+        np.nan_to_num(np.asarray(labels, float), nan=-1).astype(int),
+        numbered,
+        warmup,
+    )
 
 
 def occupancy(report: Report) -> Task:

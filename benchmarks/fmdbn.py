@@ -30,7 +30,7 @@ from jaxts import datasets, fmdbn
 LEADS = 0, 1
 DEFAULT, SCHEDULED, PUBLISHED, CHAIN = "default", "default, refitted", "published", "Markov chain"
 OURS = {PUBLISHED: fmdbn.progressive_published, DEFAULT: fmdbn.progressive}
-METHODS = DEFAULT, SCHEDULED, PUBLISHED, CHAIN, *rivals.RIVALS
+METHODS = DEFAULT, PUBLISHED, CHAIN, *rivals.RIVALS
 EEG_SPIKES = [898, 10386, 11509, 13179]
 TARGETS = (
     "The targets are an accuracy within one standard error of persistence or better, and a log "
@@ -38,6 +38,19 @@ TARGETS = (
     "and the chain learn at every row. The last ratio holds the default to the rivals' schedule "
     "of refits instead, which study 1 describes."
 )
+SCORES = (
+    "Accuracy / accuracy at class changes / log loss. Persistence gets no change right, and a "
+    "method can get many by raising false alarms."
+)
+ABLATIONS = {
+    "whole": (),
+    "no previous class": ("previous_class",),
+    "no delayed attributes": ("own_lags", "mixed_arcs"),
+    "nothing delayed": ("previous_class", "own_lags", "mixed_arcs"),
+    "no mixed arcs": ("mixed_arcs",),
+    "no current arcs": ("current_arcs",),
+    "neither kind of arc": ("current_arcs", "mixed_arcs"),
+}
 
 
 class Case:
@@ -51,28 +64,21 @@ class Case:
         self.options = {"lead": lead, "warmup": task.warmup, "classes": (0, 1)}
         self._chances: dict[str, Chances] = {}
 
-    def ours(self, progressive: Callable, labels: Any = None, **options: Any) -> Chances:
-        x, known, sequence, _ = self.task
-        labels = known if labels is None else labels
+    def ours(self, progressive: Callable, **options: Any) -> Chances:
+        x, labels, sequence, _ = self.task
         result = progressive(x, labels, sequence_id=sequence, **self.options, **options)
         return np.asarray(result.probabilities, float)[:, 1]
 
     def scheduled(self) -> Chances:
-        """The default, refitted only when the rivals are. Padding spares compilations."""
+        """The default, refitted only when the rivals are."""
         x, labels, sequence, warmup = self.task
         segments = [(start, stop) for start, stop in rivals.segments(self.task) if start >= warmup]
-        longest, chances = max(stop - start for start, stop in segments), np.full(len(x), 0.5)
+        chances = np.full(len(x), 0.5)
         for start, stop in segments:
-            rows = np.arange(start - len(x), start)
-            model = fmdbn.fit(
-                np.where(rows[:, None] < 0, np.nan, x[rows]),
-                np.where(rows < 0, -1, labels[rows]),
-                sequence_id=sequence[rows.clip(0)],
-                **self.options,
-            )
-            rows = np.arange(start, start + longest).clip(max=stop - 1)
+            past, rows = slice(start), slice(start, stop)
+            model = fmdbn.fit(x[past], labels[past], sequence_id=sequence[past], **self.options)
             result = fmdbn.predict(model, x[rows], labels[rows], sequence_id=sequence[rows])
-            chances[start:stop] = np.asarray(result.probabilities)[: stop - start, 1]
+            chances[rows] = result.probabilities[:, 1]
         return chances
 
     def chances(self, method: str) -> Chances:
@@ -96,9 +102,6 @@ class Case:
     def log_loss(self, chances: Chances, rows: Any = True) -> float:
         return np.mean(rivals.log_losses(chances, self.targets)[self.scored & rows])
 
-    def both(self, chances: Chances) -> str:
-        return f"{self.accuracy(chances):.2%} / {self.log_loss(chances):.3f}"
-
 
 def run(report: Report) -> None:
     @functools.cache
@@ -110,9 +113,8 @@ def run(report: Report) -> None:
 
     against_targets(report, "The default against its targets", TARGETS, cases())
     against_targets(report, "The same on sets that did not shape it", "", cases(HELD_OUT))
-    against_classifiers(report, cases)
-    ablations(report, cases)
-    filtering(report, cases)
+    against_classifiers(report, cases())
+    ablations(report, cases())
     bad_rows(report, case)
     planted(report)
 
@@ -120,7 +122,8 @@ def run(report: Report) -> None:
 def against_targets(report: Report, title: str, note: str, cases: Iterator[Case]) -> None:
     with report.table(title, note) as table:
         for case in cases:
-            losses = {m: case.log_loss(case.chances(m)) for m in METHODS if m != PUBLISHED}
+            methods = DEFAULT, SCHEDULED, CHAIN, *rivals.RIVALS
+            losses = {m: case.log_loss(case.chances(m)) for m in methods}
             best, rows = min(rivals.RIVALS, key=losses.__getitem__), case.scored.sum()
             accuracy, persistence = map(case.accuracy, (case.chances(DEFAULT), case.newest))
             error = np.sqrt(persistence * (1 - persistence) / rows)
@@ -145,77 +148,26 @@ def against_targets(report: Report, title: str, note: str, cases: Iterator[Case]
             )
 
 
-def against_classifiers(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
-    def at_changes(case: Case, chances: Chances) -> str:
-        return f"{case.accuracy(chances, (case.newest >= 0) & (case.newest != case.targets)):.0%}"
+def against_classifiers(report: Report, cases: Iterator[Case]) -> None:
+    def scores(case: Case, chances: Chances) -> str:
+        changes = (case.newest >= 0) & (case.newest != case.targets)
+        accuracies = f"{case.accuracy(chances):.2%} / {case.accuracy(chances, changes):.0%}"
+        return f"{accuracies} / {case.log_loss(chances):.3g}"
 
-    for title, note, cell in (
-        ("log loss", rivals.PROTOCOL, Case.log_loss),
-        ("accuracy", "", lambda case, chances: f"{case.accuracy(chances):.2%}"),
-        (
-            "accuracy at class changes",
-            "Persistence gets none of these rows right. A method can do well here by raising many "
-            "false alarms, so read it beside the accuracy.",
-            at_changes,
-        ),
-    ):
-        with report.table(f"Study 1, other classifiers: {title}", note) as table:
-            for case in cases():
-                table.append(case.heading | {m: cell(case, case.chances(m)) for m in METHODS})
+    with report.table("Study 1: other classifiers", f"{SCORES}\n\n{rivals.PROTOCOL}") as table:
+        for case in cases:
+            table.append(case.heading | {m: scores(case, case.chances(m)) for m in METHODS})
 
 
-def ablations(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
-    no_delay = {"own_lags": False, "mixed_arcs": False}
-    no_arcs = {"current_arcs": False, "mixed_arcs": False}
-    studies = {
-        "Study 2, delayed information": {
-            "none": {**no_delay, "previous_class": False},
-            "delayed attributes": {"previous_class": False},
-            "previous class": no_delay,
-            "both": {},
-        },
-        "Study 3, dependence between attributes": {
-            "no arcs": no_arcs,
-            "current arcs": {"mixed_arcs": False},
-            "mixed arcs": {"current_arcs": False},
-            "both": {},
-        },
-    }
-    evolution = {
-        "initial structure": {"evolve": False},
-        "evolved, plain average": {"eta": 0},
-        "evolved, weighted average": {},
-    }
-    tables = [(title, method, studies[title]) for title in studies for method in OURS]
-    for title, method, variants in [*tables, ("Evolution and averaging", PUBLISHED, evolution)]:
-        with report.table(f"{title}: {method}", "Accuracy / log loss.") as table:
-            for case in cases():
-                row = dict(case.heading)
-                for name, change in variants.items():
-                    chances = case.ours(OURS[method], **change) if change else case.chances(method)
-                    row[name] = case.both(chances)
-                table.append(row)
-
-
-def filtering(report: Report, cases: Callable[[], Iterator[Case]]) -> None:
-    note = "Accuracy / log loss on the second half of each set, with all its labels hidden."
-    with report.table("Filtering", note) as table:
-        for case in (case for case in cases() if case.lead == 0):
-            labels = case.task.labels
-            later = np.arange(len(labels)) >= len(labels) // 2
-            hidden = np.where(later, -1, labels)
-            methods = {
-                DEFAULT: case.ours(fmdbn.progressive, hidden),
-                PUBLISHED: case.ours(fmdbn.progressive_published, hidden),
-                "class frequencies": np.full(len(labels), np.mean(hidden[hidden >= 0])),
-            }
-            table.append(
-                {"data": case.heading["data"]}
-                | {
-                    name: f"{case.accuracy(c, later):.2%} / {case.log_loss(c, later):.3f}"
-                    for name, c in methods.items()
-                }
-            )
+def ablations(report: Report, cases: Iterator[Case]) -> None:
+    title = "Studies 2 and 3: delayed information, and dependence between attributes"
+    with report.table(title, "The published classifier's accuracy / log loss.") as table:
+        for case in cases:
+            row = dict(case.heading)
+            for name, left_out in ABLATIONS.items():
+                chances = case.ours(OURS[PUBLISHED], **dict.fromkeys(left_out, False))
+                row[name] = f"{case.accuracy(chances):.2%} / {case.log_loss(chances):.3f}"
+            table.append(row)
 
 
 def bad_rows(report: Report, case: Callable[[str, int], Case]) -> None:

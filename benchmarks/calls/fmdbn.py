@@ -66,33 +66,20 @@ def river(x: np.ndarray, labels: np.ndarray, predicts: bool = True, start: Any =
     empty = require("river.naive_bayes").GaussianNB
     rows, classes = [dict(enumerate(row)) for row in x.tolist()], labels.tolist()
 
-    def evaluate() -> tuple[Any, list[dict]]:
-        classifier, predictions = empty() if start is None else start, []
+    def evaluate() -> Any:
+        classifier = empty() if start is None else start
         for row, label in zip(rows, classes, strict=True):
             if predicts:
-                predictions.append(classifier.predict_proba_one(row))
+                classifier.predict_proba_one(row)
             classifier.learn_one(row, label)
-        return classifier, predictions
+        return classifier
 
     return evaluate
 
 
-def _opaque(call: Callable[[], Any]) -> Callable[[], None]:
-    """Spare the peer the harness's walk through its dictionaries."""
-
-    def timed() -> None:
-        call()
-
-    return timed
-
-
-def river_pass(predicts: bool) -> Peer:
-    return Peer("river", lambda x, labels: _opaque(river(x, labels, predicts)))
-
-
 def river_stream(_: fmdbn.Model, x: np.ndarray, labels: np.ndarray) -> Callable[[], Any]:
-    trained, _ = river(*labelled(TRAINING_ROWS, 0), predicts=False)()
-    return _opaque(river(x.reshape(-1, ATTRIBUTES), labels.ravel(), start=trained))
+    trained = river(*labelled(TRAINING_ROWS, 0), predicts=False)()
+    return river(x.reshape(-1, ATTRIBUTES), labels.ravel(), start=trained)
 
 
 def hmmlearn(_: fmdbn.Model, x: np.ndarray) -> Callable[[], Any]:
@@ -122,8 +109,8 @@ def pass_case(function: Callable[..., Any], predicts: bool) -> Case:
     def call(x: Any, labels: Any) -> Any:
         return function(x, labels, num_classes=CLASSES)
 
-    name = f"fmdbn.{function.__name__}"
-    return Case(name, "{} rows", SIZES, labelled, call, river_pass(predicts))
+    peer = Peer("river", functools.partial(river, predicts=predicts))
+    return Case(f"fmdbn.{function.__name__}", "{} rows", SIZES, labelled, call, peer)
 
 
 CASES = [
