@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import compute_if
+from jaxts._core import choose, compute_if
 from jaxts.fmdbn._block import Inputs, muted
 from jaxts.fmdbn._families import Sums, families_of, regress, variables_of
 from jaxts.fmdbn._structure import Structure, ancestors, current_parents
@@ -47,17 +47,21 @@ def factors_of(
     residuals, variance = regression.residuals(variables), regression.variance
     observed = variables.child_observed
 
-    def integrated() -> Factors:
-        slopes = jnp.where(hidden[None], regression.other_slope, 0)
-        each = jax.vmap(_integrate, in_axes=(0, 1, 1, 1, None), out_axes=1)
-        return each(parents, residuals, variance, slopes, observed[0])
-
     # A missing leaf's factor integrates to 1.
     leaves = Factors(
         jnp.where(observed[None], residuals**2 / variance, 0),
         jnp.where(observed[None], variance, 1),
     )
-    return compute_if(jnp.any(hidden & valid[None, None]), integrated, leaves)
+    needed = jnp.any(hidden, axis=(0, 1)) & valid
+
+    def integrated() -> Factors:
+        slopes = jnp.where(hidden[None], regression.other_slope, 0)
+        each = jax.vmap(_integrate, in_axes=(0, 1, 1, 1, None), out_axes=1)
+        factors = each(parents, residuals, variance, slopes, observed[0])
+        # The other rows keep their bits, so that a later gap changes no earlier prediction.
+        return choose(needed[None, None, None], factors, leaves)
+
+    return compute_if(jnp.any(needed), integrated, leaves)
 
 
 def _integrate(

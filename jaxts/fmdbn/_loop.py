@@ -121,7 +121,7 @@ def _learn(
     settings, pool, least, greatest = state
     real = jnp.arange(BLOCK, dtype=jnp.int32)[:, None] < length
     x = jnp.where(real, window.x[-BLOCK:], jnp.nan)
-    scale, classes = opened(pool.scale, x), pool.counts.shape[1]
+    scale, classes = opened(pool.scale, x, settings.clip), pool.counts.shape[1]
     extremes = jnp.stack([least, greatest])
     block = cut_block(window, scale, pool.scale.varies, extremes, settings, length, length, classes)
     probabilities, after = classify(pool, block, settings)

@@ -43,7 +43,9 @@ def no_scale(attributes: int, dtype: np.dtype) -> RunningScale:
     return RunningScale(*[np.zeros(attributes, dtype)] * 5)  # pyright: ignore[reportArgumentType]
 
 
-def opened(scale: RunningScale, x: Float[Array, "rows attributes"]) -> RunningScale:
+def opened(
+    scale: RunningScale, x: Float[Array, "rows attributes"], clip: Float[Array, ""]
+) -> RunningScale:
     """Give the attributes that first vary in `x` a scale, from medians, which a spike cannot move.
 
     That looks ahead within `x`, so these attributes must not inform its predictions.
@@ -53,7 +55,7 @@ def opened(scale: RunningScale, x: Float[Array, "rows attributes"]) -> RunningSc
 
     def from_medians() -> RunningScale:
         constant = jnp.where(scale.count > 0, scale.offset, jnp.nan)
-        apart = set_apart(jnp.vstack([constant, x])) & ~scale.varies[None]
+        apart = set_apart(jnp.vstack([constant, x]), clip) & ~scale.varies[None]
         count, real = jnp.where(apart[0], 0, scale.count), observed & ~apart[1:]
         offset = jnp.where(count > 0, scale.offset, _median(x, real))
         distance = jnp.abs(jnp.where(real, x, offset[None]) - offset[None])

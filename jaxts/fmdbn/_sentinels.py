@@ -55,7 +55,9 @@ def find_sentinels(
     return compute_if(jnp.any(far), search, Sentinels(*[far[2:].T] * 4))
 
 
-def set_apart(x: Float[Array, "rows attributes"]) -> Bool[Array, "rows attributes"]:
+def set_apart(
+    x: Float[Array, "rows attributes"], clip: Float[Array, ""]
+) -> Bool[Array, "rows attributes"]:
     """Sentinels where there is no scale yet: extremes that a void parts from the other values."""
     signed = jnp.stack([x, -x], axis=1)
 
@@ -66,7 +68,7 @@ def set_apart(x: Float[Array, "rows attributes"]) -> Bool[Array, "rows attribute
     low, high = least(signed, signed > edge), -least(-signed, signed > edge)
     # If the others are all alike, only their size can say what is far from them.
     width = jnp.where(high > low, high - low, jnp.abs(low))
-    apart = (edge != 0) & (width > 0) & (low - edge > _DISTANCE * width)
+    apart = (edge != 0) & (width > 0) & (low - edge > jnp.maximum(clip, _DISTANCE) * width)
     return jnp.any(apart & (signed == edge), axis=1)
 
 

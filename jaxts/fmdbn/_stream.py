@@ -118,7 +118,8 @@ def _advance(
 
     x = x if learns else _familiar(xp, x, stream)
     # A product finds the rows with a value far sooner than a reduction along them does.
-    present, labelled = ~xp.isnan(x) @ xp.ones(x.shape[1], bool), codes != UNKNOWN
+    present = (~xp.isnan(x)).astype(x.dtype) @ xp.ones(x.shape[1], x.dtype) > 0
+    labelled = codes != UNKNOWN
     starved = fresh & ((present.sum() < FIRST_BLOCK) | (labelled.sum() < MIN_LABELS))
     status = xp.maximum(status, xp.where(starved, np.int32(Status.TOO_FEW_ROWS), status))
 
@@ -126,9 +127,8 @@ def _advance(
     before = xp.asarray(recent.sequence)
     starts = restart | (before[-1] == NO_SEQUENCE)
     absent = xp.where(starts, xp.where(present | labelled, index, count).min(initial=count), 0)
-    sequence = xp.where(
-        index < absent, NO_SEQUENCE, before.max() + starts.astype(np.int32) + sequence
-    )
+    sequence = before.max() + starts.astype(np.int32) + sequence
+    sequence = xp.where(index < absent, NO_SEQUENCE, sequence)
     pairs = (recent.x, x), (recent.codes, codes), (before, sequence)
     rows = x, codes, sequence = tuple(map(xp.concatenate, pairs))
 

@@ -59,6 +59,8 @@ ROWS = [
         lambda key, model, x_new, labels_new: fmdbn.run(model, x_new, labels_new, restart=True)[1],
         query={"x_new": X_NEW, "labels_new": LABELS_NEW},
         causal=True,
+        # A model that has begun counts empty rows towards its blocks, so the query is not padded.
+        time_series=False,
         waived=SHARED_NAMES,
     ),
     row(
