@@ -37,7 +37,8 @@ def check_time_index(data: Any, name: str, sequence: Any = None) -> None:
         if fault:
             raise ValueError(
                 f"The time index of `{name}` {fault}, so its rows are not evenly spaced. "
-                "Put them on a regular grid with `jaxts.frames.to_grid`."
+                "Put them on a regular grid with `jaxts.frames.to_grid`, or pass `times=` where "
+                "the call takes it."
             )
 
 
@@ -131,4 +132,5 @@ def _is_monthly(index: Any) -> bool:
     """Whether stamps fall on one day of evenly spaced months, for which pandas has no rule."""
     if not hasattr(index, "month"):
         return False
-    return not np.ptp(index.day) and not np.ptp(np.diff(12 * index.year + index.month))
+    months = np.diff(12 * index.year + index.month)
+    return not np.ptp(index.day) and months.min() == months.max() > 0
