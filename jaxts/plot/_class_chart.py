@@ -39,6 +39,8 @@ def class_chart(
             f"`times` must have {len(probabilities)} entries, but has shape {axis.shape}."
         )
     axis, probabilities = axis[rows], probabilities[rows]
+    if len(axis) and isinstance(axis[0], str):
+        raise ValueError("`times` holds text. Parse it first, as with `pandas.to_datetime`.")
     if len(axis) < 2:
         raise ValueError(f"There must be at least two `rows` to draw, but there are {len(axis)}.")
 

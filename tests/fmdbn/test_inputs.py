@@ -256,6 +256,8 @@ def test_the_chart_shows_the_probabilities_under_the_users_names():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(NAMES[:3])
     heights = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert heights.max() == pytest.approx(float(result.probabilities[150:160, 0].max()))
+    with pytest.raises(ValueError, match="`times` holds text"):
+        plot.class_chart(result, times=["soon"] * ROWS)
 
 
 def test_two_classes_with_gaps_may_be_derived_or_declared():
