@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Values, compiled, compiled_for_one_use, compute_if, non_finite, pad_back
+from jaxts._core import Values, compiled, compute_if, non_finite, pad_back
 from jaxts.fmdbn._block import BLOCK, EMPTY, Rows, cut_block
 from jaxts.fmdbn._pool import Design, Pool, classify, evolve
 from jaxts.fmdbn._running_scale import opened
@@ -50,13 +50,11 @@ def in_stretches(
     """Go through concrete `rows` from `first`. Unless it `learns`, teaching ends at `taught`."""
     history, total = design.max_lead + 1, len(rows[0])
     probabilities = _uniform(np, state, total)
-    # A search makes the program slow to compile. Without one, speed is what the user is after.
-    blocks = _quickly_compiled_blocks if design.searches else _optimised_blocks
     while True:
         origin, stop = first - history, min(first + _STRETCH, total)
         stretch = _padded(rows, origin, stop, history + _STRETCH + BLOCK)
         bounds = np.array([history, stop - origin, taught - origin], np.int32)
-        state, *rest = blocks(state, stretch, bounds, design=design, learns=learns, steps=None)
+        state, *rest = _blocks(state, stretch, bounds, design=design, learns=learns, steps=None)
         closed, output, status = map(np.asarray, rest)
         probabilities[first:stop] = output[history : stop - origin]
         first = origin + int(closed)
@@ -72,10 +70,11 @@ def in_one_scan(
     steps = _most_blocks(total - taught) if learns else (total - taught) // BLOCK + 2
     bounds = jnp.array([first, total, taught], jnp.int32)
     padded = _padded(rows, 0, total, total + BLOCK)
-    progress = _optimised_blocks(state, padded, bounds, design=design, learns=learns, steps=steps)
+    progress = _blocks(state, padded, bounds, design=design, learns=learns, steps=steps)
     return progress._replace(probabilities=progress.probabilities[:total])
 
 
+@compiled
 def _blocks(
     state: State,
     rows: Columns,
@@ -112,9 +111,6 @@ def _blocks(
     else:
         state, _, closed, output = jax.lax.fori_loop(0, steps, lambda _, carry: step(carry), start)
     return Progress(state, closed, output, non_finite(output, state.pool.sums))
-
-
-_optimised_blocks, _quickly_compiled_blocks = compiled(_blocks), compiled_for_one_use(_blocks)
 
 
 # These two have the same shapes in every loop, so each is traced only once.

@@ -16,7 +16,6 @@ def example(length, seed=0):
 
 X, LABELS = example(56)
 X_NEW, LABELS_NEW = example(20, seed=1)
-SHARED_NAMES = {"test_bad_arguments_are_named": "Both calls have an `x`; see tests/fmdbn."}
 
 
 def row(name, learn, predict=lambda key, result: result, *, smooth_in=(), **fields):
@@ -51,7 +50,6 @@ ROWS = [
         causal=True,
         smooth_in=["x_new"],
         variant=False,
-        waived=SHARED_NAMES,
     ),
     row(
         "fit_published",
@@ -61,7 +59,6 @@ ROWS = [
         causal=True,
         # A model that has begun counts empty rows towards its blocks, so the query is not padded.
         time_series=False,
-        waived=SHARED_NAMES,
     ),
     row(
         "update",
@@ -69,7 +66,7 @@ ROWS = [
         # The battery spoils the last row but one.
         lambda key, model, x_new: fmdbn.update(model, x_new[-2:-1], 1)[1],
         query={"x_new": X_NEW},
-        waived=SHARED_NAMES | {"test_an_uneven_time_index_is_refused": "One row has no spacing."},
+        waived={"test_an_uneven_time_index_is_refused": "One row has no spacing."},
     ),
     row("progressive", fmdbn.progressive, smooth_in=["x", "shrinkage"]),
     row("progressive_published", fmdbn.progressive_published, smooth_in=["x", "shrinkage"]),
