@@ -133,7 +133,7 @@ def _handicaps(
         statistics.NormalDist().inv_cdf(share) if share else -np.inf for share in _HIDDEN_SHARES
     ]
     draws = fixed_normals(forecasts, CONTEXT * channels).reshape(forecasts, CONTEXT, channels)
-    thinned = draws < np.take(np.float32(scores), turn, mode="wrap")
+    thinned = draws < np.take(np.array(scores, np.float32), turn, mode="wrap")
     age = jnp.arange(CONTEXT, 0, -1, dtype=jnp.int32)[None, :, None]
-    too_old = age > np.take(np.int32(_HISTORY_LENGTHS), turn, mode="wrap")
+    too_old = age > np.take(np.array(_HISTORY_LENGTHS, np.int32), turn, mode="wrap")
     return thinned | too_old, (turn // 2 % 2 == 1) & (np.arange(channels) < channels - 1)
