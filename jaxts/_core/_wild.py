@@ -1,13 +1,17 @@
 """Training values that cannot belong to the process, such as a sentinel of -9999."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core._scaling import masked_mean
 from jaxts._core._status import Status, flag
+from jaxts._core._transforms import is_traced
+
+Table = TypeVar("Table", bound=np.ndarray | Array)
 
 # In widths of the range of all the other values.
 _DISTANCE = 10
@@ -59,14 +63,17 @@ def find_sentinels(
     return kept, jnp.stack([lowest, highest]), status
 
 
-def without_sentinels(values: Array, sentinels: Float[Array, "2 *variables"] | None) -> Array:
+def without_sentinels(values: Table, sentinels: Float[Array, "2 *variables"] | None) -> Table:
     """`values` with gaps for what `find_sentinels` gave. Models from older files have None."""
     if sentinels is None:
         return values
+    xp: Any = np if isinstance(values, np.ndarray) and not is_traced(sentinels) else jnp
+    sentinels = xp.asarray(sentinels)
     # Under a transform an origin is taken off after narrowing, which rounds differently.
-    reach = 4 * jnp.finfo(values.dtype).eps * jnp.abs(sentinels)
-    same = jnp.abs(values[:, None] - sentinels[None]) <= reach[None]
-    return jnp.where(jnp.any(same, axis=1), jnp.nan, values)
+    reach = 4 * xp.finfo(values.dtype).eps * abs(sentinels)
+    with np.errstate(over="ignore"):
+        same = abs(values[:, None] - sentinels[None]) <= reach[None]
+    return xp.where(same[:, 0] | same[:, 1], np.nan, values)
 
 
 def _are_wild(

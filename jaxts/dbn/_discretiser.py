@@ -18,6 +18,7 @@ from jaxts._core import (
     compiled,
     compiled_for_one_use,
     data_status,
+    find_sentinels,
     flag,
     is_traced,
     narrow,
@@ -27,7 +28,7 @@ from jaxts._core import (
     storable,
     take_rows,
     void_if_failed,
-    without_wild_values,
+    without_sentinels,
     worst,
 )
 from jaxts.dbn._bins import Binning, bin_edges, rank
@@ -59,12 +60,15 @@ class Discretiser(eqx.Module):
         typical: Evenly spaced quantiles of the training values in each state. A numeric label
             stands for itself, and a text label for the number of its state.
         columns: The variables' `names`, and the `labels` of those that came as states.
+        sentinels: Each variable's least and greatest wild value in training, which are gaps in all
+            later data.
     """
 
     edges: Float[Array, "variables cuts"]
     typical: Float[Array, "variables states quantiles"]
     columns: Columns
     status: Int[Array, ""]
+    sentinels: Float[Array, "2 variables"] | None = None
 
     @property
     def num_states(self) -> Int[Array, " variables"]:
@@ -80,9 +84,14 @@ class Discretiser(eqx.Module):
     def states(self, rows: Any) -> Int[Array, "rows variables"]:
         """The state of each value, and -1 where it is missing or a label unseen in training."""
         check_order(self.columns, rows, "rows")
-        values = read_table(self.columns, rows, "rows", self.edges.dtype)
+        values = self.read(rows, "rows")
         states = to_states(self.edges, padded(values))
         return take_rows(states, slice(len(states) - len(values), None))
+
+    def read(self, data: Any, name: str, sequence: Values | None = None) -> Values:
+        """`data` as floats in the order of the variables, with labels as their states' numbers."""
+        values = read_table(self.columns, data, name, self.edges.dtype, sequence)
+        return without_sentinels(values, self.sentinels)
 
     def is_far_outside(self, values: Float[Array, "rows variables"]) -> Bool[Array, "..."]:
         """Where a binned value lies beyond the `typical` ones by more than their whole range."""
@@ -189,21 +198,22 @@ def learn_states(
     status = np.int32(Status.OK)
     if is_traced(values) and columns.labels[0] is not None:
         fixed, status = _traced_states(series, fixed, trim=num_states is None)
+    sentinels = None
     if bins:
-        values, status = tamed(values, learnt, status)
+        values, sentinels, status = tamed(values, learnt, status)
     labelled = columns.label_values(cuts + 1, values.dtype)
     ordered = _ordered(values) if None in columns.labels else None
     edges, typical, status = _fit(
         values, ordered, fixed, learnt, labelled, status, bins=bins, binning=binning
     )
-    return Discretiser(edges, typical, columns, status), values
+    return Discretiser(edges, typical, columns, status, sentinels), values
 
 
 @compiled_for_one_use
-def tamed(values: Array, chosen: Bool[Array, " variables"], status: Array) -> tuple[Array, Array]:
-    """`values` with the sentinels of the `chosen` columns as gaps, and the status with theirs."""
-    tame, wild = without_wild_values(jnp.where(chosen[None], values, jnp.nan))
-    return jnp.where(chosen[None], tame, values), worst(status, wild)
+def tamed(values: Array, chosen: Bool[Array, " variables"], status: Array) -> tuple[Array, ...]:
+    """`find_sentinels` in the `chosen` columns, with `status` added to its own."""
+    tame, sentinels, wild = find_sentinels(jnp.where(chosen[None], values, jnp.nan))
+    return jnp.where(chosen[None], tame, values), sentinels, worst(status, wild)
 
 
 def _ordered(values: Values) -> Values:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import Scaling, Status, Values, flag, storable, worst
-from jaxts.dbn._columns import Columns, Name, read_table
+from jaxts.dbn._columns import Columns, Name
 from jaxts.dbn._discretiser import Discretiser, to_states
 from jaxts.dbn._scorer import IN_BOUNDS
 
@@ -162,9 +162,7 @@ def check_network(model: Any) -> None:
 def read_rows(model: Network, data: Any, name: str, sequence: Values | None = None) -> Values:
     """`data` as the floats that `model` takes."""
     check_network(model)
-    return read_table(
-        model.discretiser.columns, data, name, model.discretiser.edges.dtype, sequence
-    )
+    return model.discretiser.read(data, name, sequence)
 
 
 def named_links(columns: Columns, parents: Any, lags: Any) -> list[Link]:

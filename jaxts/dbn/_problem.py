@@ -30,7 +30,6 @@ from jaxts._core import (
     worst,
 )
 from jaxts.dbn._bins import Binning
-from jaxts.dbn._columns import read_table
 from jaxts.dbn._counts import Score, TableScorer
 from jaxts.dbn._discretiser import STRAY_STATES, Discretiser, learn_states, padded, tamed, to_states
 from jaxts.dbn._moments import LinearScorer
@@ -109,10 +108,9 @@ def learning_problem(
         )
     else:
         _check_shared(discretiser, continuous, num_states is None and limits is None)
-        dtype = discretiser.edges.dtype
-        values = padded(read_table(discretiser.columns, series, "series", dtype, sequence))
+        values = padded(discretiser.read(series, "series", sequence))
         if None in discretiser.columns.labels:
-            values, status = _tamed_by(discretiser, values)
+            values, _, status = _tamed_by(discretiser, values)
             discretiser = dataclasses.replace(discretiser, status=status)
     _check_size(values.shape[1], max_lag, max_parents, 1 if continuous else discretiser.width)
     rules = as_rules(
@@ -171,7 +169,7 @@ def _check_shared(discretiser: Any, continuous: bool, alone: bool) -> None:
 
 
 @compiled_for_one_use
-def _tamed_by(discretiser: Discretiser, values: Array) -> tuple[Array, Array]:
+def _tamed_by(discretiser: Discretiser, values: Array) -> tuple[Array, ...]:
     """A far level that the discretiser has seen, in a column with `limits`, is no sentinel."""
     return tamed(values, jnp.any(discretiser.is_far_outside(values), axis=0), discretiser.status)
 

@@ -117,3 +117,12 @@ def test_traced_integers_get_the_states_of_a_plain_call():
 def test_bad_input_is_named(frame, change, options, message):
     with pytest.raises(ValueError, match=message):
         dbn.fit_discretiser(change(frame), **options)
+
+
+def test_a_sentinel_from_training_is_a_gap_in_later_rows(frame):
+    spoilt = frame.copy()
+    spoilt.iloc[50:60] = -9999
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        discretiser = dbn.fit_discretiser(spoilt)
+    states = np.asarray(discretiser.states(spoilt.iloc[49:52]))
+    np.testing.assert_array_equal(states < 0, spoilt.iloc[49:52] == -9999)
