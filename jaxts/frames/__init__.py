@@ -1,7 +1,8 @@
 """From pandas and Polars logs to the evenly spaced rows that models take, and results back."""
 
-from jaxts.frames._grid import COMBINERS, to_grid
+from jaxts.frames._grid import to_grid
 from jaxts.frames._panel import Panel, to_panel
+from jaxts.frames._regular import COMBINERS
 from jaxts.frames._results import from_forecast, from_rows
 from jaxts.frames._sweep_table import from_sweep
 

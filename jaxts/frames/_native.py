@@ -1,16 +1,25 @@
 """Between the user's data frame library and pandas, in which the work is done."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from jaxts._core import TIME_INDEX
 
-def to_pandas(data: Any, name: str) -> tuple[Any, nw.Implementation]:
+
+class Library(NamedTuple):
+    """Where a frame came from, and its columns of whole days, for which pandas has no type."""
+
+    implementation: nw.Implementation
+    dates: tuple[str, ...] = ()
+
+
+def to_pandas(data: Any, name: str) -> tuple[Any, Library]:
     """`data` as a pandas object, and the library that it came from."""
     if isinstance(data, pd.Series | pd.DataFrame):
-        return data, nw.Implementation.PANDAS
+        return data, Library(nw.Implementation.PANDAS)
     frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
@@ -21,38 +30,47 @@ def to_pandas(data: Any, name: str) -> tuple[Any, nw.Implementation]:
             f"`{name}` must be a pandas or Polars data frame, not {type(data).__name__}."
         )
     # Column by column, because the libraries' own converters need PyArrow.
-    columns = {column: _pandas_column(frame[column]) for column in frame.columns}
-    return pd.DataFrame(columns), frame.implementation
+    columns = {cells.name: _pandas_column(cells) for cells in frame.iter_columns()}
+    index = pd.Index(columns.pop(TIME_INDEX), name=TIME_INDEX) if TIME_INDEX in columns else None
+    dates = tuple(column for column, kind in frame.schema.items() if kind == nw.Date)
+    return pd.DataFrame(columns, index, copy=False), Library(frame.implementation, dates)
 
 
-def to_library(table: Any, library: nw.Implementation) -> Any:
-    """A pandas table in that library. Where it has no index, that becomes the first column."""
-    if library.is_pandas():
+def to_library(table: Any, library: Library) -> Any:
+    """A pandas table in that library. Where that has no index, the times come first."""
+    backend: Any = library.implementation
+    if backend.is_pandas():
         return table
-    if table.index.name is not None:
-        table = table.reset_index()
-    columns = {
-        str(name): _foreign_column(cells, library).to_native() for name, cells in table.items()
-    }
-    return nw.from_dict(columns, backend=library).to_native()  # pyright: ignore[reportArgumentType]
+    columns = {}
+    if (name := table.index.name) is not None:
+        times = _foreign_column(table.index, backend)
+        if name in library.dates and table.index.is_normalized:
+            times = times.cast(nw.Date)
+        # Under its own name, a column of numbers would be taken for a variable.
+        columns[name if times.dtype.is_temporal() else TIME_INDEX] = times
+    columns |= {str(name): _foreign_column(cells, backend) for name, cells in table.items()}
+    native = {name: cells.to_native() for name, cells in columns.items()}
+    return nw.from_dict(native, backend=backend).to_native()
 
 
 def _pandas_column(cells: nw.Series) -> Any:
-    if isinstance(cells.dtype, nw.Datetime) and (zone := cells.dtype.time_zone):
+    kind = cells.dtype
+    if isinstance(kind, nw.Datetime) and kind.time_zone:
         utc = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
-        return pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone)
-    return cells.to_numpy()
+        return pd.DatetimeIndex(utc, tz="UTC").tz_convert(kind.time_zone)
+    if not kind.is_temporal() and cells.null_count() == len(cells):
+        return np.full(len(cells), np.nan)  # An empty column of a file is read as text.
+    return (cells.cast(nw.Float64) if kind.is_decimal() else cells).to_numpy()
 
 
-def _foreign_column(cells: Any, library: Any) -> nw.Series:
-    if zone := getattr(cells.dtype, "tz", None):
-        utc = _foreign_column(cells.dt.tz_convert(None), library)
+def _foreign_column(cells: Any, backend: Any) -> nw.Series:
+    array = cells.array
+    if zone := getattr(array, "tz", None):
+        utc = _foreign_column(pd.Index(array.tz_convert(None)), backend)
         return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
     if not isinstance(cells.dtype, np.dtype) or cells.dtype.kind == "O":
-        return nw.new_series(
-            "", cells.astype(object).where(cells.notna(), None).tolist(), backend=library
-        )
-    if cells.dtype.kind in "mM" and cells.dt.unit == "s":
-        cells = cells.dt.as_unit("ms")  # Polars has no coarser unit.
-    column = nw.new_series("", cells.to_numpy(), backend=library)
+        return nw.new_series("", cells.to_numpy(object, na_value=None).tolist(), backend=backend)
+    if cells.dtype.kind in "mM" and array.unit == "s":
+        array = array.as_unit("ms")  # Polars has no coarser unit.
+    column = nw.new_series("", np.asarray(array), backend=backend)
     return column.fill_nan(None) if cells.dtype.kind == "f" else column

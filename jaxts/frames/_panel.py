@@ -1,20 +1,19 @@
 """Many series of unequal length, such as batches or patients, as one array."""
 
 import dataclasses
-from collections import Counter
+import math
 from collections.abc import Hashable
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from jaxts._core import as_vector, is_iso_text, pad_front
-from jaxts.frames._grid import to_grid, without_sentinels
-from jaxts.frames._native import to_pandas
-from jaxts.frames._stamps import as_stamps, holds_times, indexed_by_time, require_columns
-from jaxts.frames._steps import usual_step
+from jaxts._core import as_vector
+from jaxts.frames._log import read_log
+from jaxts.frames._native import Library, to_pandas
+from jaxts.frames._regular import Combine, regular_rows
+from jaxts.frames._stamps import has_time_index, indexed_by_time, require_columns
 
 _MAX_CELLS = 2**28
 
@@ -28,6 +27,7 @@ class Panel:
         names: Each series' label, as a pandas index.
         columns: The variables' names.
         times: Each series' own stamps, without its padding.
+        step: The step of all the series.
         library: The data frame library that it came from.
     """
 
@@ -35,7 +35,8 @@ class Panel:
     names: pd.Index
     columns: tuple[Hashable, ...]
     times: tuple[pd.Index, ...]
-    library: nw.Implementation
+    step: Any
+    library: Library
 
     @property
     def lengths(self) -> Int[np.ndarray, " series"]:
@@ -45,8 +46,7 @@ class Panel:
     @property
     def concatenated(self) -> Float[np.ndarray, "all_rows variables"]:
         """The series end to end, to fit one model to all of them with `sequence_id`."""
-        rows_to_end = np.arange(self.values.shape[1], 0, -1)
-        return self.values[rows_to_end <= self.lengths[:, None]]
+        return self.values[own_rows(self.lengths)]
 
     @property
     def sequence_id(self) -> Int[np.ndarray, " all_rows"]:
@@ -55,7 +55,18 @@ class Panel:
 
 
 def to_panel(
-    data: Any, by: Hashable, step: Any = None, *, time: Hashable | None = None, **options: Any
+    data: Any,
+    by: Hashable,
+    step: Any = None,
+    *,
+    time: Hashable | list[Hashable] | None = None,
+    date_format: str | None = None,
+    timezone: str | None = None,
+    combine: Combine | None = None,
+    tolerance: Any = None,
+    missing: Any = None,
+    variable: Hashable | None = None,
+    value: Hashable | None = None,
 ) -> Panel:
     """Split a table by the column `by`, and put every series on a grid with one common `step`.
 
@@ -63,58 +74,31 @@ def to_panel(
     """
     frame, library = to_pandas(data, "data")
     require_columns(frame, by=by)
-    frame = frame[frame.notna().any(axis=1)]
-    if frame.empty:
-        raise ValueError("There are no rows to put in a panel.")
-    if frame[by].isna().any():
-        raise ValueError(f"Row {frame[by].isna().argmax()} has nothing in {by!r}.")
-    frame = indexed_by_time(frame, time)
-    names, groups = zip(*frame.groupby(by, sort=False, observed=True), strict=True)
-    groups = [group.drop(columns=by) for group in groups]
+    frame = indexed_by_time(frame, time, [by, variable])
+    if time is None and not has_time_index(frame):
+        if any(s is not None for s in (step, date_format, timezone, combine, tolerance, variable)):
+            raise ValueError("`data` has no times. Name the column of time stamps with `time`.")
+        frame = frame.dropna(how="all")
+        frame, step = frame.set_axis(frame.groupby(by, dropna=False).cumcount().to_numpy()), 1
+    log = read_log(
+        frame, by=by, variable=variable, value=value, date_format=date_format, timezone=timezone
+    )
+    table, times, step = regular_rows(log, step, combine, tolerance, missing)
 
-    if time is not None or holds_times(frame.index) or is_iso_text(frame.index):
-        step = _common_step(groups) if step is None else step
-        tables = [
-            _gridded(*named, step, time, options) for named in zip(names, groups, strict=True)
-        ]
-    elif step is not None or set(options) - {"missing"}:
-        raise ValueError("`data` has no times. Name the column of time stamps with `time`.")
-    else:
-        tables = [
-            without_sentinels(g.reset_index(drop=True), options.get("missing")) for g in groups
-        ]
-
-    columns = tuple(dict.fromkeys(column for table in tables for column in table.columns))
-    shape = len(tables), max(map(len, tables)), len(columns)
-    if np.prod(shape) > _MAX_CELLS:
+    lengths = np.array([len(own) for own in times])
+    shape = len(lengths), int(lengths.max()), table.shape[1]
+    if math.prod(shape) > _MAX_CELLS:
         raise ValueError(
             f"A panel of shape {shape} passes the limit of {_MAX_CELLS:,} values. "
             "Look for a stray time stamp, or give a longer `step`."
         )
-    values = np.full(shape, np.nan)
-    for padded, table in zip(values, tables, strict=True):
-        for column, cells in table.items():
-            padded[:, columns.index(column)] = pad_front(as_vector(cells, str(column)), shape[1])
-    return Panel(values, pd.Index(names, name=by), columns, tuple(t.index for t in tables), library)
+    values, own = np.full(shape, np.nan), own_rows(lengths)
+    for position, (name, cells) in enumerate(table.items()):
+        values[..., position][own] = as_vector(cells, str(name))
+    assert log.series is not None
+    return Panel(values, log.series.names, tuple(table.columns), tuple(times), step, library)
 
 
-def _common_step(groups: list[Any]) -> Any:
-    """The step of most rows. Alone, a short series with gaps would suggest a longer one."""
-    votes: Counter[Any] = Counter()
-    for group in groups:
-        index = (
-            group.index.to_timestamp() if isinstance(group.index, pd.PeriodIndex) else group.index
-        )
-        if len(stamps := as_stamps(index, None).unique().sort_values()) > 1:
-            votes[usual_step(stamps)] += len(stamps)
-    if not votes:
-        raise ValueError("No series has two time stamps, so none shows a step. Give `step`.")
-    step = votes.most_common(1)[0][0]
-    return step.total_seconds() if pd.api.types.is_numeric_dtype(groups[0].index) else step
-
-
-def _gridded(name: Any, group: Any, step: Any, time: Any, options: dict[str, Any]) -> Any:
-    try:
-        return to_grid(group, step, time=time, **options)
-    except ValueError as error:
-        raise ValueError(f"In series {name!r}: {error}") from error
+def own_rows(lengths: Int[np.ndarray, " series"]) -> Bool[np.ndarray, "series rows"]:
+    """The rows of a panel that are not padding."""
+    return np.arange(lengths.max(), 0, -1) <= lengths[:, None]

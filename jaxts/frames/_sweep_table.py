@@ -2,25 +2,28 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from jaxts._core import Prediction, Status, is_key
-from jaxts.frames._native import to_library
+from jaxts.frames._native import Library, to_library
+from jaxts.frames._result_columns import member_names
 
 _MAX_VALUES = 64
 
 
-def from_sweep(grid: Any, result: Any, *, library: str = "pandas") -> Any:
+def from_sweep(grid: Any, result: Any, *, library: Literal["pandas", "polars"] = "pandas") -> Any:
     """One row for each member of `result = jaxts.sweep(function, grid)`, its settings first.
 
     Columns take the names of dictionary keys and fields, joined by points where they nest. A status
     is given by name. An array gets a column per element, such as `mean[0]`. Keys, and series in
     `grid`, are left out. `library` may also be "polars".
     """
+    if library not in ("pandas", "polars"):
+        raise ValueError(f'`library` must be "pandas" or "polars", but is {library!r}.')
     settings = {name: values for name, values in _arrays(grid, "", "setting") if values.ndim == 1}
     columns = dict(settings)
     for name, values in _arrays(result, "", "result"):
@@ -33,13 +36,13 @@ def from_sweep(grid: Any, result: Any, *, library: str = "pandas") -> Any:
         for position in np.ndindex(values.shape[1:]):
             cells = values[:, *position]
             if name.rpartition(".")[2].endswith("status") and cells.dtype.kind == "i":
-                cells = pd.Series(cells).map({int(s): s.name for s in Status}).to_numpy()
+                cells = member_names(cells, Status)
             columns[f"{name}{list(position) or ''}"] = cells
     if len(lengths := {len(cells) for cells in columns.values()}) > 1:
         raise ValueError(
             f"`grid` and `result` differ in their number of members: {sorted(lengths)}."
         )
-    return to_library(pd.DataFrame(columns), nw.Implementation.from_backend(library))  # pyright: ignore[reportArgumentType]
+    return to_library(pd.DataFrame(columns), Library(nw.Implementation.from_backend(library)))
 
 
 def _arrays(node: Any, path: str, unnamed: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -8,6 +8,8 @@ from jaxts import frames
 from jaxts._core import as_matrix, as_series, check_time_index
 from jaxts.frames import to_grid
 
+AHEAD = jaxts.NormalPrediction(np.ones(2, np.float32), np.ones(2, np.float32), np.int32(0))
+
 
 def series_at(*stamps):
     return pd.Series(np.arange(len(stamps), dtype=float), pd.to_datetime(stamps, format="ISO8601"))
@@ -172,8 +174,7 @@ def test_a_month_end_takes_the_period_that_it_closes(step):
 
 def test_periods_continue_with_their_stride():
     history = pd.Series(1.0, pd.period_range("2021-01", periods=12, freq="M")[::3])
-    ahead = jaxts.NormalPrediction(np.ones(2), np.ones(2), np.int32(0))
-    assert list(frames.from_forecast(ahead, history).index.astype(str)) == ["2022-01", "2022-04"]
+    assert list(frames.from_forecast(AHEAD, history).index.astype(str)) == ["2022-01", "2022-04"]
 
 
 def test_dates_left_as_text_are_times():
@@ -190,3 +191,100 @@ def test_identifiers_stay_text_beside_sentinels():
     table = to_grid(log, missing="Bad")
     assert list(table["tank"]) == ["01", "1"]
     np.testing.assert_array_equal(table["level"], [2.5, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("times", "written"),
+    [
+        (1_700_000_000_000 + 250 * np.arange(600), None),
+        (1_700_000_000_000_000_001 + 10**15 * np.arange(600), None),
+        (1.7e9 + np.arange(600) / 100, None),
+        (np.arange(600) / 128, None),
+        (1e-9 * np.arange(600), None),
+        (np.cumsum(np.full(600, 0.1)), None),
+        (np.arange(600) / 10, np.float32),
+        (1959 + np.arange(600) / 12, lambda years: years.round(3)),
+    ],
+    ids=["epoch ms", "epoch ns", "epoch s", "128 Hz", "nano", "summed", "float32", "rounded years"],
+)
+def test_numbers_of_any_size_return_to_their_grid(times, written):
+    log = pd.DataFrame({"t": written(times) if written else times, "row": np.arange(600.0)})
+    absent = [1, *range(200, 400), 598]
+    table = to_grid(log.drop(absent), time="t")
+    np.testing.assert_array_equal(table["row"], log["row"].mask(log.index.isin(absent)))
+    assert abs(table.index - times).max() <= 0.01 * (times[1] - times[0])
+    ahead = frames.from_forecast(AHEAD, table[:598])
+    assert abs(ahead.index - times[598:]).max() <= 0.01 * (times[1] - times[0])
+
+
+def test_irregular_numbers_are_combined_by_the_floor_of_their_time():
+    times = np.random.default_rng(0).uniform(-50, 50, 3000)
+    log = pd.DataFrame({"t": times, "a": times**2})
+    expected = log.groupby(2.5 * np.floor(times / 2.5))["a"].mean()
+    table = to_grid(log, 2.5, time="t", combine="mean")
+    pd.testing.assert_series_equal(table["a"], expected, check_names=False)
+    with pytest.raises(ValueError, match=r"no usual step.*`step`"):
+        to_grid(log, time="t", combine="mean")
+
+
+def test_numeric_times_in_polars_are_no_variable():
+    table = to_grid(pl.DataFrame({"flow": [1.0, 2, 4], "minute": [10, 20, 40]}), time="minute")
+    assert table.rows() == [(10, 1), (20, 2), (30, None), (40, 4)]
+    np.testing.assert_array_equal(as_series(table, "series"), [1, 2, np.nan, 4])
+    assert to_grid(table.drop_nulls()).equals(table)
+    assert frames.from_forecast(AHEAD, table)["time_index"].to_list() == [50, 60]
+    with pytest.raises(ValueError, match="uneven"):
+        as_series(table.drop_nulls(), "series")
+
+
+def test_polars_dates_stay_dates():
+    days = pl.date_range(pl.date(2024, 1, 1), pl.date(2024, 1, 6), eager=True)
+    table = to_grid(pl.DataFrame({"day": days[[0, 1, 3]], "flow": 1.0, "spare": None}))
+    assert table["day"].equals(days[:4], check_dtypes=True)
+    assert as_matrix(table, "table").shape == (4, 2)
+    assert frames.from_forecast(AHEAD, table)["day"].equals(days[4:], check_dtypes=True)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    ("stamps", "options"),
+    [
+        ({"at": ["2024-01-31 22:00", " 2024-01-31 23:00 ", "2024-02-01T01:00:00"]}, {}),
+        (
+            {"day": ["31/01/24", "31/01/24", "01/02/24"], "hour": [22, 23, 1]},
+            {"time": ["day", "hour"], "date_format": "%d/%m/%y %H"},
+        ),
+        ({"at": [2024013122, 2024013123, 2024020101]}, {"time": "at", "date_format": "%Y%m%d%H"}),
+    ],
+)
+def test_stamps_as_they_are_written_give_the_same_rows(library, stamps, options):
+    log = library(stamps | {"flow": [1, -200, 4], "note": list("abc")})
+    table = to_grid(log, value="flow", missing="-200", **options)
+    np.testing.assert_array_equal(as_series(table, "table"), [1, np.nan, np.nan, 4])
+    ahead = frames.from_forecast(AHEAD, table)
+    assert (ahead.index if library is pd.DataFrame else ahead[:, 0])[0].hour == 2
+
+
+def test_dates_are_not_taken_for_counts():
+    days = pd.date_range("2024-01-28", periods=8).strftime("%Y%m%d").astype(int)
+    with pytest.raises(ValueError, match=r"look like dates.*%Y%m%d"):
+        to_grid(pd.DataFrame({"day": days, "a": 1.0}), time="day")
+    assert len(to_grid(pd.DataFrame({"n": days[0] + np.arange(80), "a": 1.0}), time="n")) == 80
+
+
+def test_a_midnight_with_the_date_before_is_pointed_out():
+    times = pd.date_range("2018-01-01 06:00", periods=12, freq="6h")
+    logged = times.where(times.hour > 0, times - pd.Timedelta(days=1))
+    with pytest.warns(UserWarning, match="2 time stamps look wrong, first 2018-01-01 00:00"):
+        to_grid(pd.Series(1.0, logged))
+
+
+def test_a_holiday_in_the_first_week_does_not_move_the_weekday():
+    fridays = pd.date_range("2011-04-22", periods=6, freq="7D")
+    log = pd.Series(1.0, fridays.delete(0).insert(0, pd.Timestamp("2011-04-21")))
+    assert list(to_grid(log, tolerance="1D").index) == list(fridays)
+
+
+def test_quarters_as_text_are_times():
+    table = to_grid(pd.DataFrame({"quarter": ["1980Q3", "1980Q4", "1981Q2"], "a": 1.0}))
+    assert list(table.index) == list(pd.date_range("1980-07", periods=4, freq="QS"))

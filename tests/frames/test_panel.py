@@ -25,7 +25,7 @@ def test_shorter_series_start_with_gaps():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"hour": [1, 0, 0, 2, 1]}, "series 'b'.*repeated"),
+        ({"hour": [1, 0, 0, 2, 1]}, "1 of 'b' is repeated"),
         ({"batch": ["b", None, "b", "a", "b"]}, "Row 1 has nothing"),
         ({"note": "x"}, "`note` must hold numbers"),
     ],
@@ -33,3 +33,20 @@ def test_shorter_series_start_with_gaps():
 def test_bad_input_names_the_cause(change, cause):
     with pytest.raises(ValueError, match=cause):
         to_panel(pd.DataFrame(LOG | change), "batch", time="hour")
+
+
+def test_each_series_and_tag_has_its_own_clock():
+    times = pd.date_range("2021-10-31 01:00", periods=6, freq="30min", tz="Europe/Paris")
+    rows = [
+        (time.tz_localize(None), batch, tag, 100 * batch + 10 * tag + row)
+        for row, time in enumerate(times)
+        for batch in (1, 0)
+        for tag in (0, 1)
+        if batch or row
+    ]
+    log = pd.DataFrame(rows, columns=["at", "batch", "tag", "reading"])
+    panel = to_panel(log, "batch", variable="tag", value="reading", timezone="Europe/Paris")
+    expected = np.add.outer(np.add.outer([100.0, 0], np.arange(6)), [0, 10])
+    expected[1, 0] = np.nan
+    np.testing.assert_array_equal(panel.values, expected)
+    assert list(panel.times[1]) == list(times[1:])

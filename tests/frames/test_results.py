@@ -4,7 +4,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from jaxts import NormalPrediction, Status, frames, selection
+from jaxts import NormalPrediction, Status, dbn, fmdbn, frames, screening, selection
 
 
 def normal(*shape):
@@ -77,3 +77,48 @@ def test_a_sweep_becomes_one_row_per_member(library):
         "score[1]": [2, 4],
         "status": ["OK", "BAD_SETTING"],
     }
+
+
+CHANCES, ZERO = np.float32([[0.9, 0.1], [0.3, 0.7], [0.4, 0.6]]), np.zeros((), np.int32)
+TWO_SENSORS = {"at": pd.date_range("2024", periods=3).to_numpy(), "a": 1.0, "b": 2.0}
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "result",
+    [
+        fmdbn.Classification(CHANCES, ZERO, ZERO, ZERO, ZERO, ("01", "on")),
+        dbn.Classification(CHANCES, CHANCES, CHANCES[0], ("01", "on"), ZERO),
+    ],
+)
+def test_probabilities_are_named_after_classes_and_never_after_variables(result, library):
+    data = library(TWO_SENSORS)
+    table = frames.from_rows(result, data)
+    assert list(table["predicted"]) == ["01", "on", "on"]
+    np.testing.assert_array_equal(table["probability_on"], CHANCES[:, 1])
+    with pytest.raises(ValueError, match="classes"):
+        frames.from_rows(result.probabilities, data)
+    np.testing.assert_array_equal(frames.from_rows(CHANCES, data, columns="xy")["y"], CHANCES[:, 1])
+
+
+def test_a_result_of_concatenated_rows_returns_to_its_series():
+    panel = frames.to_panel(pd.DataFrame({"batch": list("aba"), "ph": [7.0, 8, 9]}), "batch")
+    result = screening.PcaResult(CHANCES[:, 0], CHANCES[:, 1], CHANCES[:, 1] > 0.5, ZERO)
+    table = frames.from_rows(result, panel)
+    assert list(table.columns) == ["batch", "alarm", "t2", "spe"]
+    assert list(table["alarm"]) == [False, True, True]
+    for values in (panel.values, panel.concatenated):
+        rows = frames.from_rows(values, panel).itertuples(name=None)
+        assert list(rows) == [(0, "a", 7), (1, "a", 9), (0, "b", 8)]
+
+
+def test_the_forecasts_of_a_stream_are_numbered_by_step():
+    table = frames.from_rows(normal(3, 2), pd.DataFrame(TWO_SENSORS), ahead=True)
+    assert list(table["step"]) == [1, 2] * 3
+    assert list(table.index.day) == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_series_of_one_row_continues_with_the_step_of_its_panel():
+    log = pd.DataFrame({"batch": list("aab"), "hour": [0, 0.5, 3], "ph": 7.0})
+    ahead = frames.from_forecast(normal(2, 2), frames.to_panel(log, "batch", time="hour"))
+    assert list(ahead.index) == [1, 1.5, 3.5, 4]
