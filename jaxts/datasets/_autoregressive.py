@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxts._core import as_count, as_positive, compiled
+from jaxts._core import as_number, compiled
+from jaxts.datasets._lengths import simulated_rows
 
 _PERSISTENCE = 0.9
 _TRANSIENT = 200
@@ -22,10 +23,7 @@ def level_dependent_noise(
     A `ratio` of 1 gives constant noise. Use it to check that intervals follow the noise. The cost
     is linear in `length`.
     """
-    ratio = as_positive(ratio, "ratio")
-    if ratio.ndim:
-        raise ValueError(f"`ratio` must be one number, but has shape {ratio.shape}.")
-    return _simulate(key, ratio, length=as_count(length, "length"))
+    return simulated_rows(_simulate, key, as_number(ratio, "ratio"), length=length)
 
 
 @compiled

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxts._core import as_count, compiled
+from jaxts._core import compiled
+from jaxts.datasets._lengths import simulated_rows
 
 # Flows are in km³/h and times in minutes.
 _BASE_FLOW = 480.0
@@ -31,7 +32,7 @@ def gas_flow(key: PRNGKeyArray, length: int) -> Float[Array, " length"]:
     90 and back through a lag of 2 minutes. The numbers are plausible, and fitted to no real plant.
     The cost is linear in `length`.
     """
-    return _simulate(key, length=as_count(length, "length"))
+    return simulated_rows(_simulate, key, length=length)
 
 
 @compiled

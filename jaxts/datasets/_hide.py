@@ -7,14 +7,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxts._core import (
-    Values,
     as_count,
     as_floats,
-    as_probability,
+    as_number,
     check_resolution,
     compiled,
     narrow,
+    pad_back,
+    take_rows,
 )
+from jaxts.datasets._lengths import standard_length
 
 
 def hide_scattered(
@@ -24,7 +26,7 @@ def hide_scattered(
 
     With one key, a larger `fraction` hides everything that a smaller one does.
     """
-    return _hide(key, *_checked(series, fraction), block_length=1)
+    return _hidden(key, series, fraction, 1)
 
 
 def hide_blocks(
@@ -36,18 +38,18 @@ def hide_blocks(
     so every row is equally likely to be lost. Outages may touch, or be cut short by an end of the
     series. Each column has its own.
     """
-    block_length = as_count(block_length, "block_length")
-    return _hide(key, *_checked(series, fraction), block_length=block_length)
+    return _hidden(key, series, fraction, as_count(block_length, "block_length"))
 
 
-def _checked(series: Any, fraction: Any) -> tuple[Values, Values]:
-    values, share = as_floats(series, "series"), as_probability(fraction, "fraction")
+def _hidden(key: PRNGKeyArray, series: Any, fraction: Any, block_length: int) -> Array:
+    values, share = as_floats(series, "series"), as_number(fraction, "fraction", low=0, high=1)
     if values.ndim == 0:
         raise ValueError("`series` must have one row per time step, but is a single number.")
-    if share.ndim:
-        raise ValueError(f"`fraction` must be one number, but has shape {share.shape}.")
     check_resolution(values, "series")
-    return narrow(values, "series"), share
+    rows = len(values)
+    padded = pad_back(narrow(values, "series"), standard_length(rows, (key, values, share)))
+    hidden = _hide(key, padded, share, block_length=block_length)
+    return hidden if len(padded) == rows else take_rows(hidden, slice(rows))
 
 
 @compiled
@@ -60,6 +62,9 @@ def _hide(
 ) -> Float[Array, "rows *variables"]:
     offset_key, block_key = jax.random.split(key)
     rows, *variables = series.shape
+    if block_length == 1:
+        draws = jax.random.uniform(block_key, series.shape, fraction.dtype)
+        return jnp.where(draws < fraction, jnp.nan, series)
     offset = jax.random.randint(offset_key, (1, *variables), 0, block_length, jnp.int32)
     block = (jax.lax.broadcasted_iota(jnp.int32, series.shape, 0) + offset) // block_length
     draws = jax.random.uniform(block_key, (rows // block_length + 2, *variables), fraction.dtype)

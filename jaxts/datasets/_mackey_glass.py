@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxts._core import as_count, as_floats, compiled, narrow
+from jaxts._core import as_count, as_number, compiled
+from jaxts.datasets._lengths import simulated_rows
 
 _GAIN = 0.2
 _DECAY = 0.1
@@ -33,13 +33,11 @@ def mackey_glass(
     gives the same path at any `noise_variance`, so 0 recovers the truth behind a noisy series.
     The integration is of fourth order, in quarter steps, and its cost is linear in `length`.
     """
-    variance = as_floats(noise_variance, "noise_variance")
-    if variance.ndim or (isinstance(variance, np.ndarray) and not 0 <= variance < np.inf):
-        raise ValueError(f"`noise_variance` must be one number from 0 up, but is {noise_variance}.")
-    return _simulate(
+    return simulated_rows(
+        _simulate,
         key,
-        narrow(variance, "noise_variance"),
-        length=as_count(length, "length"),
+        as_number(noise_variance, "noise_variance", low=0),
+        length=length,
         delay=as_count(delay, "delay"),
         transient=as_count(transient, "transient", minimum=0),
     )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxts._core import Values, as_count, compiled
+from jaxts._core import Values, as_count, as_number, compiled
 from jaxts.datasets._fermenter import (
     SATURATED_OXYGEN,
     STEP,
@@ -23,7 +23,6 @@ from jaxts.datasets._fermenter import (
     idle_controller,
     regulate,
 )
-from jaxts.datasets._settings import as_number
 
 Signal = Float[Array, "*batch samples"]
 
@@ -76,11 +75,11 @@ class PenicillinFault(eqx.Module):
         if input not in _FAULTY_INPUTS:
             raise ValueError(f"`input` must be one of {_FAULTY_INPUTS}, but is {input!r}.")
         self.input = input
-        self.start = as_number(start, "start", 0, MAX_HOURS)
+        self.start = as_number(start, "start", low=0, high=MAX_HOURS)
         earliest = float(self.start) if isinstance(self.start, np.ndarray) else 0
-        self.stop = as_number(stop, "stop", earliest, MAX_HOURS)
-        self.step = as_number(step, "step", -1, 10)
-        self.ramp = as_number(ramp, "ramp", -10, 10)
+        self.stop = as_number(stop, "stop", low=earliest, high=MAX_HOURS)
+        self.step = as_number(step, "step", low=-1, high=10)
+        self.ramp = as_number(ramp, "ramp", low=-10, high=10)
 
 
 class PenicillinBatch(NamedTuple):
@@ -168,9 +167,9 @@ def penicillin(
     return _simulate(
         key,
         _Upset(_FAULTY_INPUTS.index(fault.input), fault.start, fault.stop, fault.step, fault.ramp),
-        as_number(spread, "spread", 0, 1),
-        as_number(input_noise, "input_noise", 0, 100),
-        as_number(sensor_noise, "sensor_noise", 0, 100),
+        as_number(spread, "spread", low=0, high=1),
+        as_number(input_noise, "input_noise", low=0, high=100),
+        as_number(sensor_noise, "sensor_noise", low=0, high=100),
         ideal=control == "ideal",
         hours=as_count(hours, "hours", maximum=MAX_HOURS),
         samples_per_hour=int(samples_per_hour),

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxts._core import as_count, compiled
-from jaxts.datasets._settings import as_number
+from jaxts._core import as_count, as_number, compiled
 
 Series = Float[Array, "*batch length"]
 
@@ -57,7 +56,9 @@ def hammerstein(key: PRNGKeyArray, length: int, noise: Any = 0.1) -> Hammerstein
     The poles are 0.98 exp(±i), 0.98 exp(±1.6i) and 0.97 exp(±0.4i), b is (1, 0.8, 0.3, 0.4), and x
     has variance 2. `noise` is the standard deviation of e as a share of that of f(x).
     """
-    return _hammerstein(key, as_number(noise, "noise", 0, 100), length=as_count(length, "length"))
+    return _hammerstein(
+        key, as_number(noise, "noise", low=0, high=100), length=as_count(length, "length")
+    )
 
 
 def multimode(key: PRNGKeyArray, length: int, noise: Any = 0.1, dwell: Any = 60) -> MultimodeLog:
@@ -67,7 +68,10 @@ def multimode(key: PRNGKeyArray, length: int, noise: Any = 0.1, dwell: Any = 60)
     in them in mode 0, a quick wave in mode 1 and a saddle in mode 2. `noise` is the standard
     deviation of the assays, and `dwell` the mean number of rows between switches.
     """
-    noise, dwell = as_number(noise, "noise", 0, 100), as_number(dwell, "dwell", 1, 10**9)
+    noise, dwell = (
+        as_number(noise, "noise", low=0, high=100),
+        as_number(dwell, "dwell", low=1, high=10**9),
+    )
     return _multimode(key, noise, dwell, length=as_count(length, "length"))
 
 
@@ -79,7 +83,10 @@ def drifting(key: PRNGKeyArray, length: int, noise: Any = 0.1, drift: Any = 1.0)
     gains and an offset wander by `drift` times a half, as fouling or an ageing catalyst would make
     them. `noise` is the standard deviation of the assays.
     """
-    noise, drift = as_number(noise, "noise", 0, 100), as_number(drift, "drift", 0, 100)
+    noise, drift = (
+        as_number(noise, "noise", low=0, high=100),
+        as_number(drift, "drift", low=0, high=100),
+    )
     return _drifting(key, noise, drift, length=as_count(length, "length"))
 
 
