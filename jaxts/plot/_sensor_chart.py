@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxts._core import Prediction, as_vector
-from jaxts.plot._axes import new_axes
+from jaxts.plot._axes import ESTIMATE, OBSERVED, add_labels, new_axes, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,28 +33,21 @@ def sensor_chart(
     if mean.ndim != 1:
         raise ValueError(f"`prediction` must be one stream's, but has shape {mean.shape}.")
 
-    def per_row(values: Any, name: str) -> np.ndarray:
-        if np.shape(values) != mean.shape:
-            raise ValueError(f"`{name}` must have shape {mean.shape}, but has {np.shape(values)}.")
-        return np.asarray(values)
+    def per_row(given: Any, name: str) -> np.ndarray | None:
+        values = None if given is None else np.asarray(as_vector(given, name))
+        if values is not None and len(values) != len(mean):
+            raise ValueError(f"`{name}` must have {len(mean)} rows, but has {len(values)}.")
+        return values
 
-    axis = np.arange(len(mean)) if times is None else per_row(times, "times")
-    assays, truth = (
-        None if values is None else per_row(as_vector(values, name), name)
-        for values, name in ((assays, "assays"), (truth, "truth"))
-    )
+    axis = time_axis(times, len(mean))
+    assays, truth = per_row(assays, "assays"), per_row(truth, "truth")
     lower, upper = map(np.asarray, prediction.interval(level))
 
     ax = new_axes() if ax is None else ax
     ax.fill_between(axis, lower, upper, color="#bcd6ec", label=f"{100 * level:g}% interval")
     if truth is not None:
         ax.plot(axis, truth, color="0.2", linewidth=1, linestyle="--", label="truth")
-    ax.plot(axis, mean, color="#0b3d6b", linewidth=1.2, label="estimate")
+    ax.plot(axis, mean, color=ESTIMATE, linewidth=1.2, label="estimate")
     if assays is not None:
-        ax.plot(axis, assays, ".", color="#d1541f", markersize=6, label="assay")
-    if times is None:
-        ax.set_xlabel("row")
-    if label is not None:
-        ax.set_ylabel(label, parse_math=False)
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=4, frameon=False)
-    return ax
+        ax.plot(axis, assays, ".", color=OBSERVED, markersize=6, label="assay")
+    return add_labels(ax, axis, "row" if times is None else None, label)
