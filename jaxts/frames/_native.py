@@ -50,7 +50,15 @@ def to_library(table: Any, library: Library) -> Any:
         columns[name if times.dtype.is_temporal() else TIME_INDEX] = times
     columns |= {str(name): _foreign_column(cells, backend) for name, cells in table.items()}
     native = {name: cells.to_native() for name, cells in columns.items()}
-    return nw.from_dict(native, backend=backend).to_native()
+    frame = nw.from_dict(native, backend=backend)
+    floats = [name for name, cells in columns.items() if cells.dtype.is_float()]
+    return (frame.with_columns(nw.col(floats).fill_nan(None)) if floats else frame).to_native()
+
+
+def float_block(frame: Any) -> np.ndarray | None:
+    """A pandas frame of one floating type as one array, which is far quicker to work on."""
+    kinds = set(frame.dtypes.array)
+    return frame.to_numpy() if kinds in ({np.dtype("f4")}, {np.dtype("f8")}) else None
 
 
 def _pandas_column(cells: nw.Series) -> Any:
@@ -72,5 +80,4 @@ def _foreign_column(cells: Any, backend: Any) -> nw.Series:
         return nw.new_series("", cells.to_numpy(object, na_value=None).tolist(), backend=backend)
     if cells.dtype.kind in "mM" and array.unit == "s":
         array = array.as_unit("ms")  # Polars has no coarser unit.
-    column = nw.new_series("", np.asarray(array), backend=backend)
-    return column.fill_nan(None) if cells.dtype.kind == "f" else column
+    return nw.new_series("", np.asarray(array), backend=backend)

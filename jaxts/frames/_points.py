@@ -1,5 +1,8 @@
 """The regular points that span some time stamps, and each stamp's place among them."""
 
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +15,7 @@ from jaxts.frames._steps import ROUNDING, majority, spaced
 MAX_ROWS = 20_000_000
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_DAY = 86_400 * 10**9
 
 
 class Grid(NamedTuple):
@@ -22,18 +26,23 @@ class Grid(NamedTuple):
     astray: Bool[np.ndarray, " stamps"]
 
 
-def grid_over(stamps: Any, step: Any, tolerance: Any = None) -> Grid:
-    """Points `step` apart that cover the stamps, in a round phase or that of most of them."""
-    if stamps.dtype.kind not in "mM":
+def grid_maker(like: Any, step: Any, tolerance: Any) -> Callable[[Any], Grid]:
+    """From stamps `like` these to points `step` apart, in a round phase or that of most of them."""
+    if like.dtype.kind not in "mM":
+        length = _as_number(step, "step")
         slack = 0 if tolerance is None else _as_number(tolerance, "tolerance")
-        return _number_grid(stamps, _as_number(step, "step"), slack)
+        _check_lengths(length, slack)
+        return partial(_number_grid, step=length, slack=slack)
     offset = _as_length(step, "step", pd.tseries.frequencies.to_offset)
-    slack = _as_length("0s" if tolerance is None else tolerance, "tolerance", pd.Timedelta)
+    slack = _as_length(timedelta() if tolerance is None else tolerance, "tolerance", pd.Timedelta)
     if isinstance(offset, pd.offsets.Tick | pd.offsets.Day):
-        return _clock_grid(stamps, offset, slack)
-    if isinstance(stamps, pd.TimedeltaIndex):
+        _check_lengths(pd.Timedelta(offset.nanos), slack)
+        return partial(_clock_grid, offset=offset, slack=slack)
+    if isinstance(like, pd.TimedeltaIndex):
         raise ValueError(f"Durations have no calendar, so `step` cannot be {step!r}.")
-    return _calendar_grid(stamps, offset, slack)
+    point = like[0] + offset
+    _check_lengths((point + offset) - point, slack)
+    return partial(_calendar_grid, offset=offset, slack=slack)
 
 
 def _as_number(length: Any, name: str) -> int | float:
@@ -66,7 +75,6 @@ def _check_lengths(step: Any, slack: Any) -> None:
 
 
 def _number_grid(stamps: Any, step: int | float, slack: int | float) -> Grid:
-    _check_lengths(step, slack)
     ticks = as_ticks(stamps)
     if ticks.dtype.kind == "i" and isinstance(step, int):
         start, count, *located = _even_places(stamps, ticks, step, int(slack))
@@ -81,20 +89,25 @@ def _number_grid(stamps: Any, step: int | float, slack: int | float) -> Grid:
 
 def _clock_grid(stamps: Any, offset: Any, slack: Any) -> Grid:
     """A grid of days, which follow the wall clock, or of any fixed length of time."""
-    _check_lengths(pd.Timedelta(offset.nanos), slack)
-    if offset.nanos % _NANOSECONDS[stamps.unit]:
-        stamps = stamps.as_unit("ns")
-    tick, dated = _NANOSECONDS[stamps.unit], isinstance(stamps, pd.DatetimeIndex)
-    on_wall = dated and stamps.tz is not None and isinstance(offset, pd.offsets.Day)
-    clock = stamps.tz_localize(None) if on_wall else stamps
-    earliest = clock[clock.asi8.argmin()]
-    origin = earliest.normalize() if dated else earliest - earliest
-    ticks = clock.asi8 - origin.asm8.view(np.int64)
-    start, count, *located = _even_places(stamps, ticks, offset.nanos // tick, slack.value // tick)
-    first = origin + np.timedelta64(start, stamps.unit)
-    span: Any = pd.date_range if dated else pd.timedelta_range
-    zone = {"tz": stamps.tz} if on_wall else {}
-    points = span(first, periods=count, freq=offset, name=stamps.name, unit=stamps.unit, **zone)
+    if offset.nanos % _NANOSECONDS[unit := stamps.unit]:
+        stamps, unit = stamps.as_unit("ns"), "ns"
+    tick, dated = _NANOSECONDS[unit], isinstance(stamps, pd.DatetimeIndex)
+    zone = stamps.tz if dated else None
+    on_wall = zone is None or isinstance(offset, pd.offsets.Day)
+    ticks = (stamps.tz_localize(None) if zone and on_wall else stamps).asi8
+    # A round phase counts from the first midnight.
+    if on_wall:
+        origin = ticks.min() - ticks.min() % (_DAY // tick) if dated else 0
+    else:
+        origin = stamps.min().normalize().asm8.view(np.int64)
+    step, leeway = offset.nanos // tick, slack.value // tick
+    start, count, *located = _even_places(stamps, ticks - origin, step, leeway)
+    first, shape = int(origin + start), {"periods": count, "freq": offset, "unit": unit}
+    if not dated:
+        points = pd.timedelta_range(pd.Timedelta(first, unit), name=stamps.name, **shape)
+    else:
+        begin = pd.Timestamp(first, unit=unit, tz=None if on_wall else zone)
+        points = pd.date_range(begin, tz=zone, name=stamps.name, **shape)
     return Grid(points, *located)
 
 
@@ -136,7 +149,6 @@ def _calendar_grid(stamps: Any, offset: Any, slack: Any) -> Grid:
     """A grid of weeks, months, business days and the like, whose steps may differ in length."""
     clock = stamps.tz_localize(None)
     days, first, last = clock.normalize(), clock.min(), clock.max()
-    _check_lengths((first + offset + offset) - (first + offset), slack)
     time_of_day = pd.Timedelta(majority((clock - days).asi8) or 0, clock.unit)
     # Such a point names the month, quarter or year that ends on it.
     closing = isinstance(offset, pd.offsets.MonthEnd | pd.offsets.QuarterEnd | pd.offsets.YearEnd)

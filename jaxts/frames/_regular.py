@@ -8,7 +8,8 @@ import pandas as pd
 from jaxtyping import Int
 
 from jaxts.frames._log import Log, slices
-from jaxts.frames._points import MAX_ROWS, Grid, grid_over
+from jaxts.frames._native import float_block
+from jaxts.frames._points import MAX_ROWS, Grid, grid_maker
 from jaxts.frames._sentinels import with_gaps, without_sentinels
 from jaxts.frames._stamps import require_columns
 from jaxts.frames._steps import usual_step
@@ -34,9 +35,9 @@ def regular_rows(
         raise ValueError(f"`combine` must be one of {', '.join(COMBINERS)}, but is {combine!r}.")
     stamps = log.readings.index
     step = usual_step(stamps, log.continues) if step is None else step
-    grids, length = [], 0
+    grid_over, grids, length = grid_maker(stamps, step, tolerance), [], 0
     for rows in [slice(None)] if log.series is None else slices(log.series.codes):
-        grid = grid_over(stamps[rows], step, tolerance)
+        grid = grid_over(stamps[rows])
         grids.append(grid._replace(places=grid.places + length) if length else grid)
         if (length := length + len(grid.points)) > MAX_ROWS:
             raise ValueError(
@@ -97,13 +98,10 @@ def _placed(
         return readings.reset_index(drop=True)
     sources = np.full(length, -1)
     sources[places] = np.arange(len(places))
-    columns = {
-        position: pd.api.extensions.take(cells.array, sources, allow_fill=True)
-        for position, (_, cells) in enumerate(readings.items())
-    }
-    table = pd.DataFrame(columns, pd.RangeIndex(length), copy=False)
-    table.columns = readings.columns
-    return table
+    if (block := float_block(readings)) is None:
+        return readings.reset_index(drop=True).reindex(sources).reset_index(drop=True)
+    rows = pd.api.extensions.take(block, sources, allow_fill=True)
+    return pd.DataFrame(rows, columns=readings.columns, copy=False)
 
 
 def _combined(readings: Any, places: Int[np.ndarray, " readings"], combine: Combine) -> Any:
@@ -113,6 +111,6 @@ def _combined(readings: Any, places: Int[np.ndarray, " readings"], combine: Comb
             f"The {combine} needs numbers, but {text} hold something else. Drop those columns, "
             "name their words in `missing`, or `combine` with 'first' or 'last'."
         )
-    cells = readings.groupby(places, sort=False)
+    cells = readings.set_axis(places).groupby(level=0, sort=False)
     # The sum of no readings is a gap, not zero.
     return cells.sum(min_count=1) if combine == "sum" else cells.agg(combine)

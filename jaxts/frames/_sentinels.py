@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxts.frames._native import float_block
 from jaxts.frames._stamps import require_columns
 
 
@@ -15,6 +16,10 @@ def without_sentinels(frame: Any, missing: Any) -> Any:
         return frame
     for name in missing if isinstance(missing, Mapping) else ():
         require_columns(frame, missing=name)
+    if not isinstance(missing, Mapping) and (block := float_block(frame)) is not None:
+        return pd.DataFrame(
+            _masked(block, _listed(missing)), frame.index, frame.columns, copy=False
+        )
     cleaned = frame.copy(deep=False)
     for position, (name, cells) in enumerate(frame.items()):
         if (masked := with_gaps(cells, name, missing)) is not cells:
@@ -24,8 +29,7 @@ def without_sentinels(frame: Any, missing: Any) -> Any:
 
 def with_gaps(cells: Any, name: Any, missing: Any) -> Any:
     """One column without its sentinels, and as numbers if nothing else is left."""
-    given = missing.get(name) if isinstance(missing, Mapping) else missing
-    sentinels = list(given) if pd.api.types.is_list_like(given) else [given] * (given is not None)
+    sentinels = _listed(missing.get(name) if isinstance(missing, Mapping) else missing)
     if cells.dtype.kind == "O":
         # One word among the readings turns a whole column into text.
         text = cells.astype(str).str.strip()
@@ -37,9 +41,19 @@ def with_gaps(cells: Any, name: Any, missing: Any) -> Any:
     if cells.dtype.kind not in "iuf" or not sentinels:
         return cells
     numbers = cells.to_numpy(float if cells.dtype.kind != "f" else None, na_value=np.nan)
-    # Each sentinel is rounded to the column's own precision.
-    marks = np.asarray(pd.to_numeric(sentinels, errors="coerce"), numbers.dtype)
-    found = np.isin(numbers, marks)
-    if not found.any():
-        return cells
-    return pd.Series(np.where(found, np.nan, numbers), cells.index, copy=False)
+    masked = _masked(numbers, sentinels)
+    return cells if masked is numbers else pd.Series(masked, cells.index, copy=False)
+
+
+def _listed(sentinels: Any) -> list[Any]:
+    if sentinels is None:
+        return []
+    return list(sentinels) if pd.api.types.is_list_like(sentinels) else [sentinels]
+
+
+def _masked(numbers: np.ndarray, sentinels: list[Any]) -> np.ndarray:
+    # Each sentinel is rounded to the numbers' own precision.
+    for mark in np.asarray(pd.to_numeric(sentinels, errors="coerce"), numbers.dtype):
+        if (found := numbers == mark).any():
+            numbers = np.where(found, np.nan, numbers)
+    return numbers

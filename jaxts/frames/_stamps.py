@@ -22,9 +22,14 @@ def indexed_by_time(frame: Any, time: Any, besides: Collection[Any] = ()) -> Any
         return _indexed_by_parts(frame, time)
     time = next(iter(time), None) if isinstance(time, list) else time
     if time is None and frame.ndim == 2 and not has_time_index(frame):
-        kinds = enumerate(frame.dtypes.items())
-        maybe = [(i, name) for i, (name, kind) in kinds if kind.kind in "mMO"]
-        found = [name for i, name in maybe if name not in besides and _are_times(frame.iloc[:, i])]
+        found = [
+            name
+            for position, (name, kind) in enumerate(
+                zip(frame.columns, frame.dtypes.array, strict=True)
+            )
+            if name not in besides
+            and (kind.kind in "mM" or (kind.kind == "O" and _are_times(frame.iloc[:, position])))
+        ]
         if len(found) > 1:
             raise ValueError(f"There are several columns of times, {found}. Choose with `time`.")
         time = found[0] if found else None
