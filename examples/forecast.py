@@ -74,7 +74,9 @@ def read_series(options: argparse.Namespace) -> pd.Series:
         skip_blank_lines=False,  # In a file of one column, a blank line is a gap.
     )
     if options.column not in table:
-        raise ValueError(f"`column` must be one of {list(table)}. Is `separator` right?")
+        raise ValueError(
+            f"`column` must be in {list(table)!r:.999}. See `separator` and `skip_lines`."
+        )
     cells = table[options.column].dropna()
     if cells.empty:
         raise ValueError(f"Column {options.column!r} has no values.")

@@ -3,6 +3,7 @@
 The log is a simulated week of a refinery unit, with the faults of a real one: absent rows, a
 sentinel, a spike and a stuck sensor. It ends as the tail gas flow peaks. Screening takes out the
 false readings, the KDBN says where the flow goes next, and a network of delays says why it rose.
+`review` does the same for a pandas log of your own.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from jaxts import datasets, dbn, frames, kdbn, plot, screening
 
 TAG = "Tail Gas Flow"
 SENTINEL = -9999
-MINUTES, NORMAL_MINUTES, RECENT_MINUTES, HORIZON = 10_000, 6000, 1000, 12
+MINUTES, NORMAL_MINUTES, RECENT_ROWS, HORIZON = 10_000, 6000, 1000, 12
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -30,35 +31,47 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     log, what_followed = simulated_log()
     table = frames.to_grid(log, missing=SENTINEL)
+    review(table, TAG, NORMAL_MINUTES, what_followed).savefig(output, dpi=90)
+    print(f"Wrote {output}")
 
-    result = screening.screen(screening.fit(table[:NORMAL_MINUTES], false_alarm=0.002), table)
+
+def review(
+    table: pd.DataFrame, tag: str, normal_rows: int, what_followed: pd.Series | None = None
+) -> Figure:
+    """Screen a gridded log that begins with normal running, then forecast and explain one tag."""
+    result = screening.screen(screening.fit(table.iloc[:normal_rows], false_alarm=0.002), table)
     clean = frames.from_rows(screening.as_gaps(result, table), table)
-    print("Sensor faults, with up to 1 false alarm in 500 rows")
-    for fault in screening.faults(result):
+    faults = screening.faults(result)
+    print(f"The longest of {len(faults)} sensor faults, with up to 1 false alarm in 500 rows")
+    for fault in sorted(faults, key=lambda fault: -fault.cells)[:10]:
         kind, start = fault.kind.name.lower(), table.index[fault.start]
-        print(f"  {start}  {fault.channel}: {kind}, {fault.cells} min")
+        print(f"  {start}  {fault.channel}: {kind}, {fault.cells} of its rows")
 
-    flow = clean[TAG][-RECENT_MINUTES:]
-    ahead = kdbn.forecast(kdbn.fit(flow, HORIZON), flow, HORIZON)
+    recent = clean[tag].iloc[-RECENT_ROWS:]
+    prediction = kdbn.forecast(kdbn.fit(recent, HORIZON), recent, HORIZON)
+    ahead = frames.from_forecast(prediction, recent)
     print("Forecast")
-    print(frames.from_forecast(ahead, flow).to_string(float_format="%.2f"))
+    print(ahead.to_string(float_format="%.4g"))
 
     network = dbn.fit(clean, max_lag=60, continuous=True)
-    why = dbn.explain(jax.random.key(1), network, values={(TAG, 0): flow.iloc[-1]})
+    past = clean.loc[: clean[tag].last_valid_index()]
+    why = dbn.explain(jax.random.key(1), network, values={(tag, 0): past[tag].iloc[-1]})
     print(why)
-    print("What the log shows at those times")
     for cause in why.causes(3):
-        logged = clean[cause.variable].iloc[-1 - cause.lag]
-        print(f"  t-{cause.lag}: {cause.variable} {logged:.1f}, expected {cause.mean:.1f}")
+        logged = past[cause.variable].iloc[-1 - cause.lag]
+        print(
+            f"At t-{cause.lag}, {cause.variable} read {logged:.4g}; {cause.mean:.4g} was expected."
+        )
 
     figure = Figure(figsize=(9, 7), layout="constrained")
     top, bottom = figure.subplots(2)
-    plot.fan_chart(flow[-120:], ahead, actual=what_followed, label=TAG, ax=top)
+    shown = recent.iloc[-120:]
+    times = shown.index.append(ahead.index)
+    plot.fan_chart(shown, prediction, actual=what_followed, times=times, label=tag, ax=top)
     plot.lag_curves(why, ax=bottom)
     top.set_title("What comes next, with false readings left out")
-    bottom.set_title("Why it is high")
-    figure.savefig(output, dpi=90)
-    print(f"Wrote {output}")
+    bottom.set_title("What led to the last reading")
+    return figure
 
 
 def simulated_log() -> tuple[pd.DataFrame, pd.Series]:

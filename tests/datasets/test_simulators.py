@@ -29,7 +29,7 @@ def test_mackey_glass_solves_its_equation(float64):
 
 
 def test_mackey_glass_adds_noise_to_the_same_path():
-    noise = datasets.mackey_glass(KEY, 4000) - datasets.mackey_glass(KEY, 4000, 0)
+    noise = np.subtract(datasets.mackey_glass(KEY, 4000), datasets.mackey_glass(KEY, 4000, 0))
     assert np.var(noise) == pytest.approx(0.001, rel=0.1)
 
 

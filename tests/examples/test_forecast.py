@@ -45,7 +45,7 @@ def test_absent_rows_become_gaps(tmp_path, text, options):
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
-        ("t;y\n1;2\n", [], r"one of \['t;y'\].*--separator"),
+        ("t;y\n1;2\n", [], r"be in \['t;y'\].*--separator"),
         ("t,y\n2024-01-01,1\n2024-01-02,bad\n", [], "'bad' is not a number"),
         ("t;y\n1;1,5\n2;1.234\n", ["--separator=;", "--decimal=,"], r"'1.234'.*--thousands"),
         ("t,y\n2024-01-01,1,5\n2024-01-02,2,5\n", [], "do not match the header"),
