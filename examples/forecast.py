@@ -4,9 +4,11 @@ Without a file it uses the weekly Mauna Loa CO2 record that statsmodels ships.
 """
 
 import argparse
+import math
 import re
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -28,13 +30,16 @@ def forecast(series: pd.Series, horizon: int) -> Figure:
     linear = var.fit_least_squares(train.interpolate(), max_order=min(MAX_AR_ORDER, split // 5))
 
     print(f"\n{'Held out':16}{'RMSE':>10}{'95% coverage':>15}{'interval score':>17}")
-    later = {"start": split, "step": -(-(len(series) - split) // ORIGINS)}
-    for name, result in {
-        "KDBN": selection.backtest(lambda _: model, kdbn.forecast, series, horizon, **later),
-        f"linear AR({linear.order})": selection.backtest(
-            lambda _: linear, var.forecast, series, horizon, **later
+    backtest = partial(
+        selection.backtest, start=split, step=math.ceil((len(series) - split) / ORIGINS)
+    )
+    results = {
+        "KDBN": backtest(lambda _: model, kdbn.forecast, series, horizon),
+        f"linear AR({linear.order})": backtest(
+            lambda _: linear, var.forecast, series, horizon, context=4 * MAX_AR_ORDER
         ),
-    }.items():
+    }
+    for name, result in results.items():
         rmse, coverage, score = (
             metric(result.actual, result.prediction)
             for metric in (metrics.rmse, metrics.picp, metrics.interval_score)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from examples import forecast
@@ -63,11 +64,31 @@ def test_a_doubtful_file_is_refused_in_one_line(tmp_path, text, options, cause):
         forecast.main(arguments(tmp_path, text, *options))
 
 
-def test_the_demo_scores_both_models_and_draws(tmp_path, capsys):
-    forecast.main([f"--output={tmp_path / 'chart.png'}"])
+def assert_scores_and_chart(tmp_path, capsys, options, most_error):
+    forecast.main([*options, f"--output={tmp_path / 'chart.png'}"])
     lines = capsys.readouterr().out.splitlines()
     for model in ("KDBN", "linear AR"):
         rmse, coverage, _ = next(line for line in lines if line.startswith(model)).split()[-3:]
-        assert float(rmse) < 1
+        assert float(rmse) < most_error
         assert float(coverage.rstrip("%")) > 80
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+# At this length, the manual makes the same large compilation of `kdbn.fit`.
+@pytest.mark.xdist_group("manual-kdbn")
+def test_a_file_is_scored_and_drawn(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    wave = np.sin(np.arange(900) / 3) + 0.1 * rng.normal(size=900)
+    log = pd.DataFrame({"at": pd.date_range("2024", periods=900, freq="h"), "y": wave})
+    text = log[rng.random(900) > 0.05].to_csv(index=False)
+    assert_scores_and_chart(tmp_path, capsys, arguments(tmp_path, text), most_error=0.2)
+
+
+def test_the_default_series_is_weekly_with_gaps():
+    series = forecast.mauna_loa()
+    assert (len(series), series.isna().sum()) == (2284, 59)
+
+
+@pytest.mark.exhaustive
+def test_the_default_series_is_scored_and_drawn(tmp_path, capsys):
+    assert_scores_and_chart(tmp_path, capsys, [], most_error=1)
