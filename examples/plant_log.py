@@ -70,7 +70,7 @@ def review(
     plot.fan_chart(shown, prediction, actual=what_followed, times=times, label=tag, ax=top)
     plot.lag_curves(why, ax=bottom)
     top.set_title("What comes next, with false readings left out")
-    bottom.set_title("What led to the last reading")
+    bottom.set_title("What led to the last reading" if why.causes(1) else "No cause stands out")
     return figure
 
 

@@ -1,13 +1,13 @@
 """A sorted log as evenly spaced rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jaxts.frames._log import Log, slices
+from jaxts.frames._log import Groups, Log, slices
 from jaxts.frames._native import float_block
 from jaxts.frames._points import MAX_ROWS, Grid, grid_maker
 from jaxts.frames._sentinels import with_gaps, without_sentinels
@@ -31,37 +31,52 @@ class Regular(NamedTuple):
 def regular_rows(
     log: Log, step: Any, combine: Combine | None, tolerance: Any, missing: Any
 ) -> Regular:
+    """The arguments after `log` are those of `to_grid`."""
     if combine not in (None, *COMBINERS):
         raise ValueError(f"`combine` must be one of {', '.join(COMBINERS)}, but is {combine!r}.")
     stamps = log.readings.index
     step = usual_step(stamps, log.continues) if step is None else step
-    grid_over, grids, length = grid_maker(stamps, step, tolerance), [], 0
-    for rows in [slice(None)] if log.series is None else slices(log.series.codes):
+    times, grid = _end_to_end(log, grid_maker(stamps, step, tolerance))
+    if combine is None:
+        _require_own_points(log, grid, step)
+    length = sum(map(len, times))
+    if log.variables is None:
+        table = _placed(without_sentinels(log.readings, missing), grid.places, length, combine)
+    else:
+        columns = _by_variable(log.readings.iloc[:, 0].array, log.variables, missing)
+        table = pd.concat(
+            [_placed(column, grid.places[rows], length, combine) for rows, column in columns],
+            axis=1,
+        )
+    return Regular(table, [t.to_period(log.periods) if log.periods else t for t in times], step)
+
+
+def _end_to_end(log: Log, grid_over: Callable[[Any], Grid]) -> tuple[list[Any], Grid]:
+    """Each series' points, and the place of each stamp among those of all the series."""
+    stamps = log.readings.index
+    if log.series is None:
+        grid = grid_over(stamps)
+        return [grid.points], grid
+    grids, length = [], 0
+    for rows in slices(log.series.codes):
         grid = grid_over(stamps[rows])
-        grids.append(grid._replace(places=grid.places + length) if length else grid)
+        grids.append(grid._replace(places=grid.places + length))
         if (length := length + len(grid.points)) > MAX_ROWS:
             raise ValueError(
                 f"The series together pass the limit of {MAX_ROWS:,} rows. Look for a stray time "
                 "stamp, or give a longer `step`."
             )
-    times, *parts = zip(*grids, strict=True)
-    grid = grids[0] if len(grids) == 1 else Grid(times[0], *map(np.concatenate, parts))
-    if combine is None:
-        _require_own_points(log, grid, step)
+    times, places, astray = zip(*grids, strict=True)
+    return list(times), Grid(times[0], np.concatenate(places), np.concatenate(astray))
 
-    if log.variables is None:
-        table = _placed(without_sentinels(log.readings, missing), grid.places, length, combine)
-    else:
-        names, columns = log.variables.names.rename(None), []
-        for name in missing if isinstance(missing, Mapping) else ():
-            require_columns(pd.DataFrame(columns=names), missing=name)
-        cells = log.readings.iloc[:, 0].array
-        for code, name in enumerate(names):
-            rows = np.flatnonzero(log.variables.codes == code)
-            readings = with_gaps(pd.Series(cells[rows]), name, missing).to_frame(name)
-            columns.append(_placed(readings, grid.places[rows], length, combine))
-        table = pd.concat(columns, axis=1)
-    return Regular(table, [t.to_period(log.periods) if log.periods else t for t in times], step)
+
+def _by_variable(cells: Any, variables: Groups, missing: Any) -> Iterator[tuple[np.ndarray, Any]]:
+    """Each variable's rows in a long table, and its readings as a frame of one column."""
+    for name in missing if isinstance(missing, Mapping) else ():
+        require_columns(pd.DataFrame(columns=variables.names), missing=name)
+    for code, name in enumerate(variables.names):
+        rows = np.flatnonzero(variables.codes == code)
+        yield rows, with_gaps(pd.Series(cells[rows]), name, missing).to_frame(name)
 
 
 def _require_own_points(log: Log, grid: Grid, step: Any) -> None:

@@ -17,9 +17,9 @@ def without_sentinels(frame: Any, missing: Any) -> Any:
     for name in missing if isinstance(missing, Mapping) else ():
         require_columns(frame, missing=name)
     if not isinstance(missing, Mapping) and (block := float_block(frame)) is not None:
-        return pd.DataFrame(
-            _masked(block, _listed(missing)), frame.index, frame.columns, copy=False
-        )
+        if (masked := _masked(block, _listed(missing))) is block:
+            return frame
+        return pd.DataFrame(masked, frame.index, frame.columns, copy=False)
     cleaned = frame.copy(deep=False)
     for position, (name, cells) in enumerate(frame.items()):
         if (masked := with_gaps(cells, name, missing)) is not cells:

@@ -288,3 +288,10 @@ def test_a_holiday_in_the_first_week_does_not_move_the_weekday():
 def test_quarters_as_text_are_times():
     table = to_grid(pd.DataFrame({"quarter": ["1980Q3", "1980Q4", "1981Q2"], "a": 1.0}))
     assert list(table.index) == list(pd.date_range("1980-07", periods=4, freq="QS"))
+
+
+def test_writing_to_the_result_leaves_the_log_alone():
+    log = pd.DataFrame({"a": [1.0, 2], "b": [3.0, 4]}, pd.date_range("2024", periods=2))
+    table = to_grid(log, missing=-200)
+    table.iloc[0, 0] = 9
+    assert (table.iloc[0, 0], log.iloc[0, 0]) == (9, 1)
