@@ -125,7 +125,7 @@ def _even_places(
         return phase, places, shifted > 2 * slack
 
     def most(flags: np.ndarray) -> bool:
-        return 2 * np.count_nonzero(flags) > len(flags)
+        return 2 * int(np.count_nonzero(flags)) > len(flags)
 
     phase, places, astray = located(0)
     if not (near_round := most(~astray)) or (whole and slack):
