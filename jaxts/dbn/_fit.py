@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import as_count, compiled, padded_length, report, take_rows, void_if_failed
-from jaxts.dbn._columns import Name, learn_columns
+from jaxts.dbn._columns import Name, variables_of
 from jaxts.dbn._network import Network
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, Problem, learning_problem
-from jaxts.dbn._rules import link_table, parse_links
+from jaxts.dbn._rules import filled, parse_links
+from jaxts.dbn._scorer import link_number
 from jaxts.dbn._search import search
 
 
@@ -72,9 +73,7 @@ def fit_parameters(series: Any, links: Iterable[Any], **options: Unpack[Options]
     if "required" in options:
         raise ValueError("`fit_parameters` takes its links as `links`, not as `required`.")
     links = list(links)
-    parsed = parse_links(
-        learn_columns(series, "series", None, lambda *_: True), links, "links", None
-    )
+    parsed = parse_links(variables_of(series, "series"), links, "links", None)
     children = [child for _, child, _ in parsed]
     options.setdefault("max_lag", max((lag for *_, lag in parsed), default=1))
     options.setdefault("max_parents", max(map(children.count, children), default=1))
@@ -106,23 +105,22 @@ def score(
     sets = [[tuple(pair) for pair in parents] for parents in parent_sets]
     if not sets or any(len(pair) != 2 for parents in sets for pair in parents):
         raise ValueError("`parent_sets` must be a list of lists of (parent, lag).")
-    sets = [[(parent, as_count(lag, "lag")) for parent, lag in parents] for parents in sets]
     pairs = dict.fromkeys(pair for parents in sets for pair in parents)
-    options.setdefault("max_lag", max((lag for _, lag in pairs), default=1))
+    options.setdefault("max_lag", max((as_count(lag, "lag") for _, lag in pairs), default=1))
     options.setdefault("max_parents", max(1, *map(len, sets)))
     problem = learning_problem(series, **options)
     columns, slots = problem.discretiser.columns, problem.rules.required.shape[1]
-    index, max_lag = columns.index(child), problem.scorer.max_lag
+    position, count, max_lag = columns.index, len(columns.names), problem.scorer.max_lag
     # Parsing a pair takes longer than scoring a set, so each is parsed once.
     links = {
-        (parent, lag): parse_links(columns, [(parent, child, lag)], "parent_sets", max_lag)[0]
+        (parent, lag): link_number(position(parent), as_count(lag, "lag", 1, max_lag), count)
         for parent, lag in pairs
     }
     families = np.full((padded_length(len(sets), 8, 4), slots), -1, np.int32)
-    for family, parents in zip(families, sets, strict=False):
-        distinct = list(dict.fromkeys(links[pair] for pair in parents))
-        family[:] = link_table(columns, distinct, slots)[index]
-    return report(take_rows(_score(problem, np.int32(index), families), slice(len(sets))))
+    families[: len(sets)] = [
+        filled(sorted({links[pair] for pair in own}), child, slots) for own in sets
+    ]
+    return report(take_rows(_score(problem, np.int32(position(child)), families), slice(len(sets))))
 
 
 @compiled
