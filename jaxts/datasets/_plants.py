@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxts._core import as_count, as_number, compiled
+from jaxts.datasets._lengths import simulated_rows
 
 Series = Float[Array, "*batch length"]
 
@@ -68,11 +69,9 @@ def multimode(key: PRNGKeyArray, length: int, noise: Any = 0.1, dwell: Any = 60)
     in them in mode 0, a quick wave in mode 1 and a saddle in mode 2. `noise` is the standard
     deviation of the assays, and `dwell` the mean number of rows between switches.
     """
-    noise, dwell = (
-        as_number(noise, "noise", low=0, high=100),
-        as_number(dwell, "dwell", low=1, high=10**9),
-    )
-    return _multimode(key, noise, dwell, length=as_count(length, "length"))
+    noise = as_number(noise, "noise", low=0, high=100)
+    dwell = as_number(dwell, "dwell", low=1, high=10**9)
+    return simulated_rows(_multimode, key, noise, dwell, length=length)
 
 
 def drifting(key: PRNGKeyArray, length: int, noise: Any = 0.1, drift: Any = 1.0) -> DriftingLog:
@@ -83,11 +82,9 @@ def drifting(key: PRNGKeyArray, length: int, noise: Any = 0.1, drift: Any = 1.0)
     gains and an offset wander by `drift` times a half, as fouling or an ageing catalyst would make
     them. `noise` is the standard deviation of the assays.
     """
-    noise, drift = (
-        as_number(noise, "noise", low=0, high=100),
-        as_number(drift, "drift", low=0, high=100),
-    )
-    return _drifting(key, noise, drift, length=as_count(length, "length"))
+    noise = as_number(noise, "noise", low=0, high=100)
+    drift = as_number(drift, "drift", low=0, high=100)
+    return simulated_rows(_drifting, key, noise, drift, length=length)
 
 
 @compiled

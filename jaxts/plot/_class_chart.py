@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxts.fmdbn import Classification
-from jaxts.plot._axes import new_axes
+from jaxts.plot._axes import new_axes, shorten_dates, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,12 +33,7 @@ def class_chart(
         raise ValueError(
             f"`classification` must be one result, but has shape {probabilities.shape}."
         )
-    axis = np.arange(len(probabilities)) if times is None else np.asarray(times)
-    if axis.shape != probabilities.shape[:1]:
-        raise ValueError(
-            f"`times` must have {len(probabilities)} entries, but has shape {axis.shape}."
-        )
-    axis, probabilities = axis[rows], probabilities[rows]
+    axis, probabilities = time_axis(times, len(probabilities))[rows], probabilities[rows]
     if len(axis) and isinstance(axis[0], str):
         raise ValueError("`times` holds text. Parse it first, as with `pandas.to_datetime`.")
     if len(axis) < 2:
@@ -63,6 +58,7 @@ def class_chart(
     ahead = f", {lead} row{'s' * (lead > 1)} ahead" if lead else ""
     ax.set(xlim=(edges[0], edges[-1]), ylim=(0, _STRIP[1]), ylabel=f"probability{ahead}")
     ax.set_yticks([0, 0.5, 1, sum(_STRIP) / 2], ["0", "0.5", "1", "actual"])
+    shorten_dates(ax, axis)
     if times is None:
         ax.set_xlabel("row")
     # Matplotlib would hide a name that starts with "_", and typeset one with "$".

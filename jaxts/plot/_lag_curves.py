@@ -51,4 +51,6 @@ def lag_curves(
         for text, (variable, state) in zip(legend.get_texts(), pairs, strict=True):
             title = columns.title(columns.index(variable))
             text.set(text=f"{title} in state {state}", parse_math=False)
+    elif states is None:
+        ax.text(0.5, 0.5, "No cause stands out.", ha="center", transform=ax.transAxes)
     return ax
