@@ -28,14 +28,14 @@ def main() -> None:
     # These can hold the peers' BLAS to a slow kernel, and NumPy reads them when it is imported.
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
-    from benchmarks.page import write_page
+    from benchmarks.page import PAGE, page_text
 
     for name in [arguments.name] if arguments.name else sorted(names):
         if name.startswith(CALLS):
             time_calls(name, arguments.only)
         elif name != "page":
             run_benchmark(name, arguments.data)
-        write_page()
+        PAGE.write_text(page_text(), "utf-8")
 
 
 def run_benchmark(name: str, data: Path | None) -> None:

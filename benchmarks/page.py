@@ -52,8 +52,8 @@ arithmetic floor's speed instead: the floor is one empty jitted call, plus the o
 the table at the speed of a large float32 matrix product."""
 
 
-def write_page() -> None:
-    """Rewrite the page from all that `benchmarks/results` holds."""
+def page_text() -> str:
+    """The page, from all that `benchmarks/results` holds."""
     records = {path.stem: json.loads(path.read_text("utf-8")) for path in RESULTS.glob("*.json")}
     machines = sorted({_machine(record) for record in records.values()})
     parts = [_INTRODUCTION, f"Measured on {' and on '.join(machines)}."]
@@ -64,7 +64,7 @@ def write_page() -> None:
             for name in sorted(n for n in records if n.partition("_")[0] == package):
                 parts += _benchmark(name, records.pop(name), len(machines) > 1)
     assert not records, f"No section holds {sorted(records)}."
-    PAGE.write_text("\n\n".join(filter(None, parts)) + "\n", "utf-8")
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _machine(record: dict[str, Any]) -> str:
