@@ -8,7 +8,10 @@ import numpy as np
 
 from jaxts import screening
 from jaxts.plot._axes import new_figure
-from jaxts.screening._columns import column_indices, matched_table
+from jaxts.screening._inputs import (
+    column_indices,
+    matched_table,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -64,7 +64,7 @@ def blame_sudden(
     """Leave out the cell that lowers the distance most, up to `max_faults` times."""
 
     def search(found: Sudden, active: Array, blamed: Array) -> tuple[Sudden, Array]:
-        seen, _ = inspect(normal, cells.values, found.visible, active)
+        seen = inspect(normal, cells.values, found.visible, active)
         excess = jnp.where(
             found.visible, jnp.abs(seen.score) / (limits.cell * limits.spread)[None], 0
         )

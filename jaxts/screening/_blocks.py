@@ -8,18 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxts._core import Values, compiled, compute_if, in_transform, pad_front, padded_length
+from jaxts._core import Values, compute_if, pad_front, padded_length
 
 BLOCK = 1024
-_SHORT_BLOCK = 64
+# Up to here a fit takes far less time than its compilation, so lengths are powers of two.
+_QUICK_ROWS = 2**17
 
 
 def padded(rows: Values) -> Values:
-    """`rows` after enough missing (or False) ones to make a length that `scan_blocks` takes."""
-    return _pad(rows, padded_length(len(rows), per_octave=1 if len(rows) <= 4 * BLOCK else 4))
+    """`rows` at a standard length, which `scan_blocks` takes."""
+    return pad_to(rows, padded_length(len(rows), per_octave=1 if len(rows) <= _QUICK_ROWS else 4))
 
 
-def _pad(rows: Values, length: int) -> Values:
+def pad_to(rows: Values, length: int) -> Values:
+    """`rows` after enough missing (or False) ones to make `length`."""
     return pad_front(rows, length, False if rows.dtype == bool else np.nan)
 
 
@@ -41,50 +43,6 @@ def map_columns(function: Callable, *tables: Array) -> Any:
     """`function` of each column in turn. Reducing a whole table makes several copies of it."""
     columns = jnp.arange(tables[0].shape[1], dtype=jnp.int32)
     return jax.lax.map(lambda column: function(*(a[:, column] for a in tables)), columns)
-
-
-def stream(
-    step: Callable, fixed: Any, state: Any, rows: tuple[Values, ...], **static: Any
-) -> tuple[Any, Any]:
-    """Run the compiled `step(fixed, state, *block, **static) -> (state, outputs)` over any rows.
-
-    Missing rows must leave the state alone. A plain call loops on the host, so two compilations
-    serve every length, and it never holds a padded copy of the input or of the outputs.
-    """
-    length = len(rows[0])
-    block = _SHORT_BLOCK if length <= _SHORT_BLOCK or rows[0].ndim > 2 else BLOCK
-    if in_transform(fixed, state, rows):
-        return _traced(fixed, state, rows, step=step, block=block, static=tuple(static.items()))
-    outputs, structure = [], None
-    for start in range(0, max(length, 1), block):
-        pieces = [a[start : start + block] for a in rows]
-        state, result = step(fixed, state, *(_pad(piece, block) for piece in pieces), **static)
-        leaves, structure = jax.tree.flatten(result)
-        outputs = outputs or [np.empty((length, *a.shape[1:]), a.dtype) for a in leaves]
-        for output, leaf in zip(outputs, leaves, strict=True):
-            output[start : start + block] = np.asarray(leaf)[block - len(pieces[0]) :]
-    assert structure is not None
-    if length <= BLOCK:
-        return state, structure.unflatten(jax.device_put(outputs))
-    # One at a time, since each may be copied.
-    for index in range(len(outputs)):
-        outputs[index] = jax.device_put(outputs[index]).block_until_ready()
-    return state, structure.unflatten(outputs)
-
-
-@compiled
-def _traced(
-    fixed: Any, state: Any, rows: tuple[Array, ...], *, step: Callable, block: int, static: tuple
-) -> tuple[Any, Any]:
-    length = len(rows[0])
-    whole = max(1, -(-length // block)) * block
-    state, outputs = scan_blocks(
-        lambda state, pieces: step(fixed, state, *pieces, **dict(static)),
-        state,
-        tuple(_pad(a, whole) for a in rows),
-        block,
-    )
-    return state, jax.tree.map(lambda a: a[whole - length :], outputs)
 
 
 def positions(mask: Bool[Array, " size"], slots: int) -> Int[Array, " slots"]:

@@ -13,19 +13,17 @@ from jaxts._core import (
     data_status,
     fit_scaling,
     flag,
-    masked_mean,
     storable,
     worst,
 )
 from jaxts.screening._blocks import map_columns
+from jaxts.screening._wild import are_rare, extremes, sentinel_bounds, without_spikes
 
 MIN_ROWS = 6
 ROWS_NEEDED = f"At least one column needs {MIN_ROWS} values."
 
 # In standard deviations. Sentinels such as 1e38 would overflow when squared.
 _LARGEST = 1e6
-# A reading this many mean absolute deviations out is wild, if it is that rare.
-_WILD, _WILD_SHARE = 30, 0.01
 
 
 class Cells(NamedTuple):
@@ -64,7 +62,7 @@ class Survey(NamedTuple):
     Attributes:
         low: The least of each channel's readings that is not wild.
         high: The greatest.
-        set_aside: The number of wild ones. A single one would otherwise blind its channel.
+        set_aside: The number of wild ones.
     """
 
     channels: Channels
@@ -73,49 +71,31 @@ class Survey(NamedTuple):
     set_aside: Int[Array, " channels"]
     status: Int[Array, ""]
 
+    def tame(self, rows: Float[Array, "rows channels"]) -> Bool[Array, "rows channels"]:
+        """The cells of those rows that are neither missing nor wild."""
+        return (rows >= self.low[None]) & (rows <= self.high[None])
+
     def read(self, rows: Float[Array, "rows channels"]) -> Cells:
         """The cells of those rows, with gaps for the wild ones."""
-        tame = (rows >= self.low[None]) & (rows <= self.high[None])
-        return self.channels.read(jnp.where(tame, rows, jnp.nan))
+        return self.channels.read(jnp.where(self.tame(rows), rows, jnp.nan))
 
 
 def survey(rows: Float[Array, "rows channels"]) -> Survey:
-    found = map_columns(_survey_channel, rows)
-    too_few = flag(~jnp.any(found.channels.known), Status.TOO_FEW_ROWS)
-    return found._replace(status=worst(found.status, too_few))
+    found = map_columns(_survey_channel, rows, sentinel_bounds(rows))
+    return found._replace(status=worst(found.status))
 
 
-def _survey_channel(readings: Float[Array, " rows"]) -> Survey:
-    finite = jnp.isfinite(readings)
-    tame = _tame(jnp.clip(jax.lax.stop_gradient(readings), -1e30, 1e30), finite)
-    low, high = _extremes(jax.lax.stop_gradient(readings), tame)
+def _survey_channel(readings: Float[Array, " rows"], sentinels: Float[Array, " 2"]) -> Survey:
+    finite, values = jnp.isfinite(readings), jax.lax.stop_gradient(readings)
+    tame = without_spikes(values, (values > sentinels[0]) & (values < sentinels[1]))
+    low, high = extremes(values, tame)
     known = jnp.sum(tame) >= MIN_ROWS
     varies = known & (high > low)
     scaling = fit_scaling(jnp.where(tame, readings, jnp.nan))
     # The scale of a constant is one rounding step, and a change of a few steps means nothing.
     scale = jnp.where(varies, scaling.scale, 16 * scaling.scale)
     channel = Channels(Scaling(scaling.offset, scale), known, varies)
-    set_aside = jnp.sum(finite & ~tame, dtype=jnp.int32)
-    return Survey(channel, low, high, set_aside, data_status(readings))
-
-
-def _tame(readings: Float[Array, " rows"], finite: Bool[Array, " rows"]) -> Bool[Array, " rows"]:
-    count = jnp.sum(finite, dtype=readings.dtype)
-
-    def trim(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        kept = state[0]
-        offset = jnp.abs(readings - masked_mean(readings, kept))
-        tame = kept & (offset <= _WILD * masked_mean(offset, kept))
-        rare = count - jnp.sum(tame, dtype=count.dtype) <= jnp.ceil(_WILD_SHARE * count)
-        # The blips of an otherwise constant channel are all that it does.
-        low, high = _extremes(readings, tame)
-        trimmed = rare & (high > low) & jnp.any(tame != kept)
-        return jnp.where(trimmed, tame, kept), trimmed
-
-    # A huge reading hides a large one until it is gone.
-    return jax.lax.while_loop(lambda state: state[1], trim, (finite, jnp.asarray(True)))[0]
-
-
-def _extremes(readings: Array, kept: Array) -> tuple[Array, Array]:
-    low = jnp.min(readings, where=kept, initial=jnp.inf)
-    return low, jnp.max(readings, where=kept, initial=-jnp.inf)
+    wild, count = (jnp.sum(mask, dtype=readings.dtype) for mask in (finite & ~tame, finite))
+    # Screening finds a rare one again, but would take an outage of many sensors for an event.
+    status = worst(data_status(readings), flag(~are_rare(wild, count), Status.WILD_VALUES))
+    return Survey(channel, low, high, wild.astype(jnp.int32), status)

@@ -8,14 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Names, Status, compiled, flag, judged, report, storable
+from jaxts._core import (
+    Names,
+    Status,
+    as_number,
+    compiled_for_one_use,
+    flag,
+    judged,
+    number_status,
+    report,
+    storable,
+    unnamed,
+    with_names,
+)
 from jaxts.screening._blocks import map_blocks, padded
 from jaxts.screening._channels import MIN_ROWS, ROWS_NEEDED, Channels, survey
-from jaxts.screening._columns import (
-    as_setting,
+from jaxts.screening._inputs import (
+    as_false_alarm,
+    check_model,
     column_indices,
+    false_alarm_status,
     matched_table,
-    range_status,
     sequence_starts,
     training_table,
 )
@@ -23,15 +36,15 @@ from jaxts.screening._limits import (
     FEW_ROWS,
     Evidence,
     Limits,
+    few_rows,
     fit_limits,
     gather_evidence,
     run_limit,
 )
 from jaxts.screening._normal import Normal
-from jaxts.screening._training import held_out, train
+from jaxts.screening._training import held_out, sharpening, train
 from jaxts.screening._wandering import with_reserve, with_slack
 
-MAX_FALSE_ALARM = 0.5
 # With this much slack a channel's limits are over twice as wide as its own range would make them.
 _HALF_BLIND = 3
 
@@ -100,41 +113,33 @@ def fit(
     starts = padded(sequence_starts(normal_rows, "normal_rows", sequence_id, len(rows)))
     is_manipulated = np.zeros(rows.shape[1], bool)
     is_manipulated[column_indices(manipulated, names, rows.shape[1], "manipulated")] = True
-    rows = padded(rows)
+    shape, rows = rows.shape, padded(rows)
     model = _fit(
         rows,
         starts,
         is_manipulated,
-        as_setting(false_alarm, "false_alarm", rows.dtype, high=MAX_FALSE_ALARM),
-        as_setting(window, "window", rows.dtype, low=1),
-        None if ridge is None else as_setting(ridge, "ridge", rows.dtype),
+        as_false_alarm(false_alarm, rows.dtype),
+        as_number(window, "window", rows.dtype, low=1),
+        None if ridge is None else as_number(ridge, "ridge", rows.dtype),
     )
-    model = dataclasses.replace(model, names=names)
-    return report(model, TOO_FEW_ROWS=ROWS_NEEDED, FEW_CALIBRATION_POINTS=FEW_ROWS)
+    doubt = few_rows(*shape)
+    return report(with_names(model, names), TOO_FEW_ROWS=ROWS_NEEDED, FEW_CALIBRATION_POINTS=doubt)
 
 
 def calibrate(
     model: Model, normal_rows: Any, *, false_alarm: Any = 0.01, sequence_id: Any = None
 ) -> Model:
     """The same Gaussian with limits set on a separate normal run, which makes them tighter."""
-    check_model(model)
+    check_model(model, Model, "fit")
     rows = matched_table(normal_rows, "normal_rows", model.names, model.normal.mean).values
     starts = sequence_starts(normal_rows, "normal_rows", sequence_id, len(rows))
-    false_alarm = as_setting(false_alarm, "false_alarm", rows.dtype, high=MAX_FALSE_ALARM)
-    unnamed = dataclasses.replace(model, names=None)
-    calibrated = _calibrate(unnamed, padded(rows), padded(starts), false_alarm)
-    calibrated = dataclasses.replace(calibrated, names=model.names)
+    false_alarm = as_false_alarm(false_alarm, rows.dtype)
+    calibrated = _calibrate(unnamed(model), padded(rows), padded(starts), false_alarm)
+    calibrated = with_names(calibrated, model.names)
     return report(calibrated, TOO_FEW_ROWS=ROWS_NEEDED, FEW_CALIBRATION_POINTS=FEW_ROWS)
 
 
-def check_model(model: Any, expected: type = Model, source: str = "fit") -> None:
-    if not isinstance(model, expected):
-        raise ValueError(
-            f"`model` must come from `screening.{source}`, but is a {type(model).__name__}."
-        )
-
-
-@compiled
+@compiled_for_one_use
 def _fit(
     rows: Array,
     starts: Array,
@@ -147,6 +152,7 @@ def _fit(
     evidence = held_out(training, training.without_fold, gather_evidence)
     run = run_limit(rows, starts)
     limits, doubt = fit_limits(evidence, training.present, starts, run, false_alarm, window)
+    limits = dataclasses.replace(limits, cell=sharpening(training) * limits.cell)
     model = Model(
         channels=training.survey.channels,
         normal=training.normal,
@@ -155,19 +161,19 @@ def _fit(
         ridge=training.ridge,
         slack=slack,
         set_aside=training.survey.set_aside,
-        status=training.survey.status,
+        status=training.status,
     )
     return judged(
         model,
         doubt,
         flag(slack > _HALF_BLIND, Status.FEW_CALIBRATION_POINTS),
-        range_status(false_alarm, high=MAX_FALSE_ALARM),
-        range_status(window, low=1),
-        jnp.int32(Status.OK) if ridge is None else range_status(ridge),
+        false_alarm_status(false_alarm),
+        number_status(window, low=1),
+        jnp.int32(Status.OK) if ridge is None else number_status(ridge),
     )
 
 
-@compiled
+@compiled_for_one_use
 def _calibrate(model: Model, rows: Array, starts: Array, false_alarm: Array) -> Model:
     found = survey(rows)._replace(channels=model.channels)
 
@@ -184,7 +190,7 @@ def _calibrate(model: Model, rows: Array, starts: Array, false_alarm: Array) -> 
     return judged(
         dataclasses.replace(model, limits=limits, status=status),
         doubt,
-        range_status(false_alarm, high=MAX_FALSE_ALARM),
+        false_alarm_status(false_alarm),
         flag(jnp.sum(present) < MIN_ROWS, Status.TOO_FEW_ROWS),
         found.status,
     )

@@ -59,7 +59,7 @@ class Evidence(NamedTuple):
 
 
 def gather_evidence(normal: Normal, cells: Cells, wanted: Bool[Array, " rows"]) -> Evidence:
-    found, _ = inspect(normal, *cells, wanted)
+    found = inspect(normal, *cells, wanted)
     score = jnp.where(cells.observed, found.score, 0)
     return Evidence(score, found.distance, found.freedom, cells.observed)
 
@@ -161,6 +161,12 @@ def run_limit(
     none = jnp.zeros(rows.shape[1], jnp.int32)
     (_, run), _ = scan_blocks(longest, ((none.astype(rows.dtype), none), none), (rows, starts))
     return 2 * run + 2
+
+
+def few_rows(rows: int, channels: int) -> str:
+    """`FEW_ROWS`, for a training table of this shape."""
+    turned = f" Here {rows} rows have {channels} channels: transpose them if time runs across."
+    return FEW_ROWS + turned if rows < channels else FEW_ROWS
 
 
 def calibration_status(present: Bool[Array, " rows"], false_alarm: Array) -> Int[Array, ""]:

@@ -11,34 +11,42 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
     Names,
+    Scaling,
     Status,
     as_count,
     as_floats,
+    as_number,
     compiled,
-    data_status,
     fit_scaling,
     flag,
     has_failed,
     judged,
     narrow,
+    number_status,
     report,
     safe_sqrt,
     storable,
+    unnamed,
     void_if_failed,
+    with_names,
 )
-from jaxts.screening._blocks import map_columns, padded, scan_blocks, stream
-from jaxts.screening._columns import (
-    as_setting,
+from jaxts.screening._blocks import padded, scan_blocks
+from jaxts.screening._channels import Survey, survey
+from jaxts.screening._inputs import (
+    check_model,
     matched_table,
     query_status,
-    range_status,
     training_table,
 )
-from jaxts.screening._fit import check_model
+from jaxts.screening._stream import stream
 
 MAX_UNITS = 128**2
-MAX_EPOCHS = 10_000
-EPOCHS, END_WIDTH = 30, 0.25
+MAX_STEPS = 10_000
+STEPS = 30
+
+# All steps but the first and the last few go this much further than the batch rule. That has the
+# same fixed points, but carries units out of poor ones.
+_OVERSHOOT, _SETTLING_STEPS = 1.7, 2
 
 
 @storable("screening.Map")
@@ -71,31 +79,32 @@ class Projection(eqx.Module):
 
 def fit_map(
     rows: Any,
-    shape: tuple[int, int] = (8, 8),
     *,
-    epochs: int = EPOCHS,
+    shape: tuple[int, int] = (8, 8),
+    steps: int = STEPS,
     start_width: Any = None,
-    end_width: Any = END_WIDTH,
+    end_width: Any = 0.25,
     initial: Any = None,
 ) -> Map:
     """Train a self-organising map by Kohonen's batch rule.
 
-    Each epoch finds the nearest unit b(x) of every row, over its observed cells, and then sets
+    Each step finds the nearest unit b(x) of every row, over its observed cells, and then sets
     w[u] = Σ h(u, b(x)) x / Σ h(u, b(x)) with h = exp(-grid distance² / 2 width²). A unit with no
-    weight keeps its value. The cost is O(epochs rows units variables).
+    weight keeps its value. Sentinels and huge spikes are read as gaps, with a warning. The cost is
+    O(steps rows units variables).
 
     Args:
         rows: (rows, variables), NaN where missing. Distances are in the data's units, so
             standardise variables that do not share one.
         shape: The grid's height and width.
-        epochs: Passes over the rows.
+        steps: Passes over the rows.
         start_width: The neighbourhood's first width, in grid steps, or half the longer side.
-        end_width: Its last. It falls geometrically. A wider one gives a smoother map that is
-            further from the data.
+        end_width: Its last. In between, 1 / width rises evenly. A wider one gives a smoother map
+            that is further from the data.
         initial: Weights to start from. By default they span the first two principal components,
             so the map needs no random key.
     """
-    shape, epochs = as_shape(shape), as_count(epochs, "epochs", maximum=MAX_EPOCHS)
+    shape, steps = as_shape(shape), as_count(steps, "steps", maximum=MAX_STEPS)
     values, names, _ = training_table(rows, "rows")
     start_width = max(shape) / 2 if start_width is None else start_width
     if initial is not None:
@@ -105,26 +114,24 @@ def fit_map(
                 f"`initial` must have shape {(*shape, values.shape[1])}, but has {initial.shape}."
             )
     values = padded(values)
-    fitted = train_map(
+    fitted = _fit(
         values,
-        as_setting(start_width, "start_width", values.dtype),
-        as_setting(end_width, "end_width", values.dtype),
+        as_number(start_width, "start_width", values.dtype),
+        as_number(end_width, "end_width", values.dtype),
         initial,
         shape=shape,
-        epochs=epochs,
+        steps=steps,
     )
-    return report(dataclasses.replace(fitted, names=names), TOO_FEW_ROWS="A map needs 2 rows.")
+    return report(with_names(fitted, names), TOO_FEW_ROWS="A map needs 2 rows.")
 
 
-def project(model: Map, rows: Any) -> Projection:
+def project(model: Map, series: Any) -> Projection:
     """The nearest unit of each row, and the distance to it."""
     check_model(model, Map, "fit_map")
     like = np.empty(model.known.shape, model.weights.dtype)
-    values = matched_table(rows, "rows", model.names, like).values
+    values = matched_table(series, "series", model.names, like).values
     status = query_status(model.status, values)
-    _, (position, error) = stream(
-        _project_block, Map(model.weights, model.known, status), None, (values,)
-    )
+    _, (position, error) = stream(_project_block, (unnamed(model), status), None, (values,))
     return report(Projection(position, error, jnp.asarray(status)))
 
 
@@ -140,15 +147,18 @@ def as_shape(shape: Any) -> tuple[int, int]:
 
 
 @compiled
-def _project_block(model: Map, _: None, rows: Array) -> tuple[None, tuple[Array, Array]]:
-    return None, locate(model, rows)
+def _project_block(
+    setup: tuple[Map, Array], _: None, rows: Array
+) -> tuple[None, tuple[Array, Array]]:
+    model, status = setup
+    return None, locate(dataclasses.replace(model, status=status), rows)
 
 
 def locate(model: Map, rows: Float[Array, "rows variables"]) -> tuple[Array, Array]:
     """The `position` and `error` of a `Projection`."""
     observed = jnp.isfinite(rows) & model.known[None]
     units = jax.lax.collapse(model.weights, 0, 2)
-    centre, scale = _frame(units)
+    centre, scale = _frame(fit_scaling(jax.lax.stop_gradient(units)))
     values = jnp.where(observed, (jnp.where(observed, rows, 0) - centre[None]) / scale, 0)
     values, units = jnp.clip(values, -1e15, 1e15), (units - centre[None]) / scale
     winner = _nearest(jnp.column_stack([values, observed.astype(rows.dtype)]), units)
@@ -158,10 +168,9 @@ def locate(model: Map, rows: Float[Array, "rows variables"]) -> tuple[Array, Arr
     return jnp.where(placed, position, -1), void_if_failed(error, model.status)
 
 
-def _frame(rows: Float[Array, "rows variables"]) -> tuple[Array, Array]:
+def _frame(scaling: Scaling) -> tuple[Array, Array]:
     """A centre and one common scale, which keep offsets and overflow out of the distances."""
-    scaling = map_columns(fit_scaling, jax.lax.stop_gradient(rows))
-    return scaling.offset, jnp.max(scaling.scale)
+    return jax.lax.stop_gradient((scaling.offset, jnp.max(scaling.scale)))
 
 
 def _nearest(
@@ -176,24 +185,29 @@ def _nearest(
 
 
 @compiled
+def _fit(rows: Array, *settings: Any, shape: tuple[int, int], steps: int) -> Map:
+    return train_map(rows, survey(rows), *settings, shape=shape, steps=steps)
+
+
 def train_map(
     rows: Float[Array, "rows variables"],
+    found: Survey,
     start_width: Array,
     end_width: Array,
     initial: Array | None,
     *,
     shape: tuple[int, int],
-    epochs: int,
+    steps: int,
 ) -> Map:
     """`fit_map` on padded rows."""
     dtype, variables = rows.dtype, rows.shape[1]
-    centre, scale = _frame(rows)
-    observed = jnp.isfinite(rows)
+    centre, scale = _frame(found.channels.scaling)
+    observed = found.tame(rows)
     values = jnp.where(observed, (jnp.where(observed, rows, 0) - centre[None]) / scale, 0)
     present = jnp.sum(jnp.any(observed, axis=1), dtype=dtype)
 
-    def epoch(weights: Array, width: Array) -> tuple[Array, None]:
-        units = jax.lax.collapse(weights, 0, 2)
+    def step(weights: Array, settings: tuple[Array, Array]) -> tuple[Array, None]:
+        (width, stride), units = settings, jax.lax.collapse(weights, 0, 2)
 
         def add(sums: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
             features = jnp.column_stack([block[0], block[1].astype(dtype)])
@@ -207,18 +221,24 @@ def train_map(
         smoothed = jnp.einsum("ia,jb,abv->ijv", down, across, sums.reshape(*shape, -1))
         total, mass = jnp.split(smoothed, 2, axis=2)
         reached = mass > 1e-15
-        return jnp.where(reached, total / jnp.where(reached, mass, 1), weights), None
+        target = jnp.where(reached, total / jnp.where(reached, mass, 1), weights)
+        return target + (stride - 1) * (target - weights), None
 
     if initial is None:
         weights = _principal_plane(jax.lax.stop_gradient(values), present, shape)
     else:
         weights = (initial - centre[None, None]) / scale
-    progress = jnp.linspace(0, 1, epochs, dtype=dtype) if epochs > 1 else jnp.ones(1, dtype)
-    weights, _ = jax.lax.scan(epoch, weights, start_width * (end_width / start_width) ** progress)
-    status = map_columns(data_status, rows)
-    fitted = Map(centre[None, None] + scale * weights, jnp.any(observed, axis=0), status)
-    too_few = flag(present < 2, Status.TOO_FEW_ROWS)
-    return judged(fitted, too_few, range_status(start_width), range_status(end_width))
+    progress = jnp.linspace(0, 1, steps, dtype=dtype) if steps > 1 else jnp.ones(1, dtype)
+    widths = 1 / ((1 - progress) / start_width + progress / end_width)
+    strides = jnp.ones(steps, dtype).at[1:-_SETTLING_STEPS].set(_OVERSHOOT)
+    weights, _ = jax.lax.scan(step, weights, (widths, strides))
+    return judged(
+        Map(centre[None, None] + scale * weights, found.low <= found.high, found.status),
+        flag(found.set_aside > 0, Status.WILD_VALUES),
+        flag(present < 2, Status.TOO_FEW_ROWS),
+        number_status(start_width),
+        number_status(end_width),
+    )
 
 
 def _neighbourhood(side: int, width: Array) -> Float[Array, "side side"]:

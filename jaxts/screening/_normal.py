@@ -50,12 +50,41 @@ def inspect(
     values: Float[Array, "rows channels"],
     visible: Bool[Array, "rows channels"],
     wanted: Bool[Array, " rows"],
-) -> tuple[Inspection, Float[Array, "channels channels"]]:
-    """Inspect a block's `wanted` rows. Also sums the conditional covariances of their hidden cells.
+) -> Inspection:
+    """Inspect a block's `wanted` rows.
 
     With precision O and g = O (x - mean), cell j has variance 1 / O[j, j] and expected value
     x[j] - g[j] / O[j, j]. Complete rows thus cost one product. Only the others are factorised.
     """
+    (filled, variance, log_det), _ = _hidden_cells(normal, values, visible, wanted)
+    pull = jnp.where(visible, filled @ normal.precision, 0)
+    expected = normal.mean[None] + filled - pull * variance
+    deviation = jnp.sqrt(variance)
+    return Inspection(
+        expected=expected,
+        variance=variance,
+        score=jnp.where(visible, pull * deviation, (values - expected) / deviation),
+        distance=jnp.maximum(jnp.sum(filled * pull, axis=1), 0),
+        freedom=jnp.sum(visible & normal.varies[None], axis=1, dtype=values.dtype),
+        log_det=log_det,
+    )
+
+
+def fill(
+    normal: Normal,
+    values: Float[Array, "rows channels"],
+    visible: Bool[Array, "rows channels"],
+    wanted: Bool[Array, " rows"],
+) -> tuple[Float[Array, "rows channels"], Float[Array, "channels channels"]]:
+    """The rows with their hidden cells' conditional means, and the sum of their covariances."""
+    (filled, _, _), uncertainty = _hidden_cells(normal, values, visible, wanted)
+    return jnp.where(visible, values, normal.mean[None] + filled), uncertainty
+
+
+def _hidden_cells(
+    normal: Normal, values: Array, visible: Array, wanted: Array
+) -> tuple[tuple[Array, Array, Array], Array]:
+    """`_marginalise`, run only on the wanted rows that have hidden cells."""
     dtype, channels = values.dtype, values.shape[1]
     centred = jnp.where(visible, values - normal.mean[None], 0)
     hidden = ~visible & normal.varies[None]
@@ -74,19 +103,7 @@ def inspect(
             group=64 if slots <= _FEW_HIDDEN else 16,
         )
         fewer = slots
-    filled, variance, log_det = parts
-
-    pull = jnp.where(visible, filled @ normal.precision, 0)
-    expected = normal.mean[None] + filled - pull * variance
-    deviation = jnp.sqrt(variance)
-    return Inspection(
-        expected=expected,
-        variance=variance,
-        score=jnp.where(visible, pull * deviation, (values - expected) / deviation),
-        distance=jnp.maximum(jnp.sum(filled * pull, axis=1), 0),
-        freedom=jnp.sum(visible & normal.varies[None], axis=1, dtype=dtype),
-        log_det=log_det,
-    ), uncertainty
+    return parts, uncertainty
 
 
 def _marginalise(

@@ -1,6 +1,5 @@
 """The usual rivals: Hotelling's T² and the squared prediction error of a principal subspace."""
 
-import dataclasses
 from typing import Any, Literal, get_args
 
 import equinox as eqx
@@ -16,25 +15,30 @@ from jaxts._core import (
     as_count,
     check_time_index,
     compiled,
+    compiled_for_one_use,
     flag,
     is_traced,
     judged,
+    number_status,
     report,
     storable,
+    unnamed,
     void_if_failed,
+    with_names,
 )
-from jaxts.screening._blocks import padded, stream
+from jaxts.screening._blocks import padded
 from jaxts.screening._channels import ROWS_NEEDED, Cells, Channels
-from jaxts.screening._columns import (
-    as_setting,
+from jaxts.screening._inputs import (
+    as_false_alarm,
+    check_model,
+    false_alarm_status,
     matched_table,
     query_status,
-    range_status,
     training_table,
 )
-from jaxts.screening._fit import MAX_FALSE_ALARM, check_model
-from jaxts.screening._limits import FEW_ROWS, calibration_status
-from jaxts.screening._normal import Normal, inspect
+from jaxts.screening._limits import FEW_ROWS, calibration_status, few_rows
+from jaxts.screening._normal import Normal, fill
+from jaxts.screening._stream import stream
 from jaxts.screening._training import Moments, held_out, least_ridge, quantile, train
 
 LimitRule = Literal["held-out", "formula"]
@@ -81,8 +85,8 @@ class PcaResult(eqx.Module):
 
 def fit_pca(
     normal_rows: Any,
-    components: Any = None,
     *,
+    num_components: Any = None,
     false_alarm: Any = 0.01,
     limits: LimitRule = "held-out",
 ) -> PcaModel:
@@ -93,7 +97,7 @@ def fit_pca(
 
     Args:
         normal_rows: (rows, channels), NaN where missing.
-        components: How many axes to keep. It may be traced. By default, enough for 90% of the
+        num_components: How many axes to keep. It may be traced. By default, enough for 90% of the
             variance.
         false_alarm: The share of normal rows that may raise an alarm. Each statistic gets half.
         limits: "held-out" takes quantiles over three contiguous folds. "formula" takes the
@@ -104,13 +108,14 @@ def fit_pca(
         raise ValueError(f"`limits` must be one of {get_args(LimitRule)}, not {limits!r}.")
     rows, names, _ = training_table(normal_rows, "normal_rows")
     check_time_index(normal_rows, "normal_rows")
-    if components is not None and not is_traced(components):
-        components = np.int32(as_count(components, "components", maximum=rows.shape[1]))
-    false_alarm = as_setting(false_alarm, "false_alarm", rows.dtype, high=MAX_FALSE_ALARM)
-    rows = padded(rows)
-    model = dataclasses.replace(_fit(rows, components, false_alarm, limits=limits), names=names)
-    needed = f"{ROWS_NEEDED} There must be more rows than `components`."
-    return report(model, TOO_FEW_ROWS=needed, FEW_CALIBRATION_POINTS=FEW_ROWS)
+    if num_components is not None and not is_traced(num_components):
+        num_components = np.int32(as_count(num_components, "num_components", maximum=rows.shape[1]))
+    model = _fit(
+        padded(rows), num_components, as_false_alarm(false_alarm, rows.dtype), limits=limits
+    )
+    needed = f"{ROWS_NEEDED} There must be more rows than `num_components`."
+    doubt = few_rows(*rows.shape)
+    return report(with_names(model, names), TOO_FEW_ROWS=needed, FEW_CALIBRATION_POINTS=doubt)
 
 
 def screen_pca(model: PcaModel, series: Any) -> PcaResult:
@@ -119,27 +124,29 @@ def screen_pca(model: PcaModel, series: Any) -> PcaResult:
     rows = matched_table(series, "series", model.names, model.normal.mean).values
     check_time_index(series, "series")
     status = query_status(model.status, rows)
-    unnamed = dataclasses.replace(model, names=None, status=status)
-    _, (t2, spe, alarm) = stream(_screen_block, unnamed, None, (rows,))
+    _, (t2, spe, alarm) = stream(_screen_block, (unnamed(model), status), None, (rows,))
     return report(PcaResult(t2, spe, alarm, jnp.asarray(status)), FEW_CALIBRATION_POINTS=FEW_ROWS)
 
 
 @compiled
-def _screen_block(model: PcaModel, _: None, rows: Array) -> tuple[None, tuple[Array, ...]]:
+def _screen_block(
+    setup: tuple[PcaModel, Array], _: None, rows: Array
+) -> tuple[None, tuple[Array, ...]]:
+    model, status = setup
     cells = model.channels.read(rows)
     found = _statistics((model.normal, model.subspace), cells, cells.present)
-    t2, spe = void_if_failed(found, model.status)
+    t2, spe = void_if_failed(found, status)
     return None, (t2, spe, (t2 > model.t2_limit) | (spe > model.spe_limit))
 
 
 def _statistics(model: tuple[Normal, Subspace], cells: Cells, wanted: Array) -> tuple[Array, Array]:
     normal, subspace = model
-    filled = jnp.where(cells.observed, cells.values, inspect(normal, *cells, wanted)[0].expected)
+    filled, _ = fill(normal, *cells, wanted)
     # As in the textbook, rows are standardised by the sample standard deviation.
     squares = ((filled - normal.mean[None]) @ subspace.axes) ** 2 * (1 - 1 / subspace.rows)
-    kept = subspace.kept[None]
-    t2 = jnp.sum(squares / subspace.variances[None], axis=1, where=kept)
-    return t2, jnp.sum(squares, axis=1, where=~kept)
+    kept = subspace.kept.astype(squares.dtype)
+    t2, spe = (squares @ jnp.column_stack([kept / subspace.variances, 1 - kept])).T
+    return t2, spe
 
 
 def _subspace(moments: Moments, components: Array | None, varies: Array) -> Subspace:
@@ -155,12 +162,12 @@ def _subspace(moments: Moments, components: Array | None, varies: Array) -> Subs
     return Subspace(axes[:, ::-1], variances, components.astype(jnp.int32), rows)
 
 
-@compiled
+@compiled_for_one_use
 def _fit(
     rows: Array, components: Array | None, false_alarm: Array, *, limits: LimitRule
 ) -> PcaModel:
     training = train(rows)
-    channels, status = training.survey.channels, training.survey.status
+    channels, status = training.survey.channels, training.status
     varies, present, level = channels.varies, training.present, 1 - false_alarm / 2
     subspace = _subspace(training.moments.total(), components, varies)
     if limits == "formula":
@@ -177,8 +184,8 @@ def _fit(
     return judged(
         model,
         calibration_status(present, false_alarm),
-        range_status(false_alarm, high=MAX_FALSE_ALARM),
-        range_status(subspace.components.astype(rows.dtype), high=len(varies)),
+        false_alarm_status(false_alarm),
+        number_status(subspace.components.astype(rows.dtype), high=len(varies)),
         flag(subspace.components.astype(rows.dtype) >= subspace.rows, Status.TOO_FEW_ROWS),
     )
 

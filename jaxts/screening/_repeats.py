@@ -10,22 +10,26 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
+    as_number,
     compiled,
     has_failed,
     masked_mean,
     narrow,
+    number_status,
     report,
     storable,
     void_if_failed,
     worst,
 )
-from jaxts.screening._blocks import stream
-from jaxts.screening._columns import as_setting, query_status, range_status
 from jaxts.screening._consensus import Change, change, near_medoid, without_outliers
-from jaxts.screening._fit import check_model
+from jaxts.screening._inputs import (
+    check_model,
+    query_status,
+)
 from jaxts.screening._map import locate
 from jaxts.screening._normal import inspect, normal_score
 from jaxts.screening._repeats_fit import RepeatModel, as_tests, standardised
+from jaxts.screening._stream import stream
 
 Strategy = Literal["both", "noise", "real"]
 
@@ -93,25 +97,26 @@ def screen_repeats(
     check_model(model, RepeatModel, "fit_repeats")
     if strategy not in get_args(Strategy):
         raise ValueError(f"`strategy` must be one of {get_args(Strategy)}, not {strategy!r}.")
-    values = narrow(as_tests(tests), "tests", model.inflation.dtype)
+    values = narrow(as_tests(tests, "tests"), "tests", model.inflation.dtype)
     if values.shape[2:] != model.genuine.mean.shape:
         raise ValueError(
             f"`tests` must have the model's {model.genuine.mean.shape[-1]} locations, "
             f"but has {values.shape[2]}."
         )
-    radius = as_setting(radius, "radius", values.dtype)
+    radius = as_number(radius, "radius", values.dtype)
     status = query_status(model.status, values)
     if not isinstance(radius, np.ndarray):
-        status = worst(status, range_status(radius))
-    _, found = stream(_screen_block, (model, radius, status), None, (values,), strategy=strategy)
+        status = worst(status, number_status(radius))
+    setup = model, np.int32(get_args(Strategy).index(strategy)), radius, status
+    _, found = stream(_screen_block, setup, None, (values,))
     return report(RepeatResult(**found, status=jnp.asarray(status)))
 
 
 @compiled
 def _screen_block(
-    setup: tuple[RepeatModel, Array, Array], _: None, tests: Array, *, strategy: Strategy
+    setup: tuple[RepeatModel, Array, Array, Array], _: None, tests: Array
 ) -> tuple[None, dict[str, Array]]:
-    model, radius, status = setup
+    model, strategy, radius, status = setup
     values, observed = standardised(model.scaling, tests)
     taken = jnp.any(observed, axis=2) & ~has_failed(status)
     position = locate(model.map, jax.lax.collapse(tests, 0, 2))[0].reshape(*taken.shape, 2)
@@ -123,7 +128,7 @@ def _screen_block(
     count = jnp.sum(stable, axis=1)
     retest = (count < 2) | (2 * count < jnp.sum(taken, axis=1))
 
-    label = _judge(model, tests, jax.lax.stop_gradient(found), taken, stable, strategy)
+    label = _judge(model, tests, jax.lax.stop_gradient(found), taken, stable)[strategy]
     label = jnp.where(retest[:, None], np.int8(Label.UNEXPLAINED), label)
     label = jnp.where(stable, np.int8(Label.STABLE), label)
     label = jnp.where(taken, label, np.int8(Label.MISSING))
@@ -135,20 +140,21 @@ def _screen_block(
 
 
 def _judge(
-    model: RepeatModel, tests: Array, found: Change, taken: Array, stable: Array, strategy: Strategy
-) -> Int[Array, "subjects repeats"]:
-    """The label that each test gets if it is an outlier."""
+    model: RepeatModel, tests: Array, found: Change, taken: Array, stable: Array
+) -> Int[Array, "strategies subjects repeats"]:
+    """The label that each test gets if it is an outlier, under each `Strategy`."""
     error = _known_error(found, found.squares(model.noise), taken)
-    if strategy == "noise":
-        return error
     plausible, log_odds = _real_measurement(model, tests, found, taken & ~stable)
-    if strategy == "real":
-        return jnp.where(plausible, np.int8(Label.GENUINE), np.int8(Label.IMPLAUSIBLE))
     so_far = jnp.cumsum(stable, axis=1)
     passed = (so_far > 0) & (so_far < so_far[:, -1:])
     real = _confirmed(found, taken & ~stable) | (~passed & (log_odds > 0))
     kept = jnp.where(plausible, np.int8(Label.GENUINE), np.int8(Label.UNEXPLAINED))
-    return jnp.where(real | (error == np.int8(Label.UNEXPLAINED)), kept, error)
+    labels = {
+        "both": jnp.where(real | (error == np.int8(Label.UNEXPLAINED)), kept, error),
+        "noise": error,
+        "real": jnp.where(plausible, np.int8(Label.GENUINE), np.int8(Label.IMPLAUSIBLE)),
+    }
+    return jnp.stack([labels[strategy] for strategy in get_args(Strategy)])
 
 
 def _known_error(found: Change, squares: Array, taken: Array) -> Int[Array, "subjects repeats"]:
@@ -180,7 +186,7 @@ def _real_measurement(
     comparable = jax.lax.collapse(found.comparable, 0, 2) & channels.varies[None]
     step = jnp.where(comparable, jax.lax.collapse(found.step, 0, 2), 0)
     unit = jnp.where(channels.varies, channels.scaling.scale / model.scaling.scale, 1)[None]
-    seen, _ = inspect(
+    seen = inspect(
         normal,
         jnp.concatenate([cells.values, normal.mean[None] + step / unit]),
         jnp.concatenate([cells.observed, comparable]),

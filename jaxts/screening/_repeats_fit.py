@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float, Int
 
@@ -15,7 +16,7 @@ from jaxts._core import (
     Values,
     as_floats,
     check_resolution,
-    compiled,
+    compiled_for_one_use,
     fit_scaling,
     flag,
     judged,
@@ -28,7 +29,6 @@ from jaxts._core import (
 )
 from jaxts.screening._blocks import padded
 from jaxts.screening._channels import MIN_ROWS, Channels
-from jaxts.screening._columns import MAX_CHANNELS, as_setting, query_status, range_status
 from jaxts.screening._consensus import (
     NoiseCurve,
     OutlierLimits,
@@ -36,9 +36,14 @@ from jaxts.screening._consensus import (
     fit_noise_curve,
     fit_outlier_limits,
 )
-from jaxts.screening._fit import MAX_FALSE_ALARM
+from jaxts.screening._inputs import (
+    MAX_CHANNELS,
+    as_false_alarm,
+    false_alarm_status,
+    query_status,
+)
 from jaxts.screening._limits import gather_evidence
-from jaxts.screening._map import EPOCHS, Map, as_shape, train_map
+from jaxts.screening._map import STEPS, Map, as_shape, train_map
 from jaxts.screening._normal import Normal, normal_score
 from jaxts.screening._training import held_out, quantile, train
 
@@ -75,7 +80,7 @@ class RepeatModel(eqx.Module):
 
 
 def fit_repeats(
-    tests: Any, *, false_alarm: Any = 0.02, shape: tuple[int, int] = (8, 8)
+    cohort: Any, *, false_alarm: Any = 0.02, shape: tuple[int, int] = (8, 8)
 ) -> RepeatModel:
     """Fit a map, the test-retest noise and the genuine patterns, for `screen_repeats`.
 
@@ -83,35 +88,35 @@ def fit_repeats(
     subject's median are left out. Of over 32,768 tests, evenly spaced subjects are used.
 
     Args:
-        tests: (subjects, repeats, locations), binary or continuous, NaN where missing. All
+        cohort: (subjects, repeats, locations), binary or continuous, NaN where missing. All
             locations measure one quantity, and higher is better.
         false_alarm: The share of sound tests that would be outliers if the noise were Gaussian.
         shape: The map's height and width.
     """
-    shape, values = as_shape(shape), as_tests(tests)
-    check_resolution(values.reshape(-1, values.shape[2]), "tests")
-    values = narrow(values, "tests")
-    status = query_status(jnp.int32(Status.OK), values)
+    shape, values = as_shape(shape), as_tests(cohort, "cohort")
+    check_resolution(values.reshape(-1, values.shape[2]), "cohort")
+    values = narrow(values, "cohort")
+    status = query_status(np.int32(Status.OK), values)
     values = values[:: max(1, math.ceil(len(values) * values.shape[1] / MAX_FITTED_TESTS))]
     model = _fit(
         pad_front(values, padded_length(len(values), minimum=32)),
-        as_setting(false_alarm, "false_alarm", values.dtype, high=MAX_FALSE_ALARM),
+        as_false_alarm(false_alarm, values.dtype),
         status,
         shape=shape,
     )
-    return report(model, TOO_FEW_ROWS=f"`tests` needs {MIN_ROWS} tests that have a repeat.")
+    return report(model, TOO_FEW_ROWS=f"`cohort` needs {MIN_ROWS} tests that have a repeat.")
 
 
-def as_tests(tests: Any) -> Values:
-    values = as_floats(tests, "tests")
+def as_tests(tests: Any, name: str) -> Values:
+    values = as_floats(tests, name)
     if values.ndim != 3 or 0 in values.shape[1:]:
         raise ValueError(
-            f"`tests` must have shape (subjects, repeats, locations), but has {values.shape}. "
-            "For one subject, pass `tests[None]`. Pad unequal numbers of repeats with NaN."
+            f"`{name}` must have shape (subjects, repeats, locations), but has {values.shape}. "
+            "For one subject, add an axis in front. Pad unequal numbers of repeats with NaN."
         )
     if values.shape[1] > MAX_REPEATS or values.shape[2] > MAX_CHANNELS:
         raise ValueError(
-            f"`tests` may have at most {MAX_REPEATS} repeats of {MAX_CHANNELS:,} locations, "
+            f"`{name}` may have at most {MAX_REPEATS} repeats of {MAX_CHANNELS:,} locations, "
             f"but has shape {values.shape}."
         )
     return values
@@ -123,7 +128,7 @@ def standardised(scaling: Scaling, tests: Array) -> tuple[Array, Array]:
     return jnp.clip(jnp.where(observed, scaling.standardise(tests), 0), -1e3, 1e3), observed
 
 
-@compiled
+@compiled_for_one_use
 def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, int]) -> RepeatModel:
     trusted = _near_median(jax.lax.stop_gradient(tests))
     rows = jax.lax.collapse(jnp.where(trusted[..., None], tests, jnp.nan), 0, 2)
@@ -142,7 +147,7 @@ def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, i
 
     widths = jnp.asarray([max(shape) / 2, _SMOOTH_MAP], tests.dtype)
     model = RepeatModel(
-        map=train_map(rows, *widths, None, shape=shape, epochs=EPOCHS),
+        map=train_map(rows, training.survey, *widths, None, shape=shape, steps=STEPS),
         scaling=scaling,
         noise=noise,
         limits=fit_outlier_limits(found.score(noise), compared, false_alarm),
@@ -150,10 +155,10 @@ def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, i
         genuine=training.normal,
         inflation=inflation,
         genuine_limit=jnp.maximum(quantile(scores, present, 1 - false_alarm), -ndtri(false_alarm)),
-        status=training.survey.status,
+        status=training.status,
     )
     too_few = flag(jnp.sum(compared) < MIN_ROWS, Status.TOO_FEW_ROWS)
-    return judged(model, status, too_few, range_status(false_alarm, high=MAX_FALSE_ALARM))
+    return judged(model, status, too_few, false_alarm_status(false_alarm))
 
 
 def _near_median(

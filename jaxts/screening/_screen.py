@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -19,17 +19,22 @@ from jaxts._core import (
     is_traced,
     report,
     storable,
+    unnamed,
     void_if_failed,
 )
 from jaxts.screening._blame import blame_lasting, blame_sudden, impossible, unconfirmed
-from jaxts.screening._blocks import choose_rows, stream
-from jaxts.screening._channels import Channels
-from jaxts.screening._columns import matched_table, query_status, sequence_starts
+from jaxts.screening._blocks import choose_rows
 from jaxts.screening._episodes import Episodes, Kind, Signs, follow_episodes, no_episodes
-from jaxts.screening._fit import Model, check_model
-from jaxts.screening._limits import FEW_ROWS, Limits
+from jaxts.screening._fit import Model
+from jaxts.screening._inputs import (
+    check_model,
+    matched_table,
+    query_status,
+    sequence_starts,
+)
+from jaxts.screening._limits import FEW_ROWS
 from jaxts.screening._memory import run_lengths
-from jaxts.screening._normal import Normal
+from jaxts.screening._stream import stream
 
 MAX_FAULTS = 8
 _LONGEST_PATIENCE = 1000
@@ -95,17 +100,6 @@ class Result(eqx.Module):
     names: Names = eqx.field(static=True, default=None)
 
 
-class _Setup(NamedTuple):
-    """The model without its names, which would make each new frame compile again."""
-
-    channels: Channels
-    normal: Normal
-    limits: Limits
-    manipulated: Bool[Array, " channels"]
-    repair_ambiguous: Any
-    status: Any
-
-
 def screen(
     model: Model,
     series: Any,
@@ -138,21 +132,14 @@ def screen(
         state: The `state` of the result for the preceding rows, to screen a stream in pieces.
         sequence_id: A label per row, if the rows are several runs end to end.
     """
-    check_model(model)
+    check_model(model, Model, "fit")
     rows, names, order = matched_table(series, "series", model.names, model.normal.mean)
     starts = sequence_starts(series, "series", sequence_id, len(rows))
     max_faults = as_count(max_faults, "max_faults", maximum=MAX_FAULTS)
     status = query_status(model.status, rows)
     if not isinstance(repair_ambiguous, bool | np.bool_):
         raise ValueError(f"`repair_ambiguous` must be True or False, but is {repair_ambiguous!r}.")
-    setup = _Setup(
-        model.channels,
-        model.normal,
-        model.limits,
-        model.manipulated,
-        np.bool_(repair_ambiguous),
-        status,
-    )
+    setup = unnamed(model), np.bool_(repair_ambiguous), status
     before = _checked_state(state, rows.shape[1], rows.dtype)
     if sequence_id is not None and len(rows):
         first, last = end_codes(sequence_id)
@@ -190,9 +177,15 @@ def _reordered(values: Array, columns: np.ndarray) -> Array:
 
 @compiled
 def _screen_block(
-    setup: _Setup, state: State, rows: Array, starts: Array, *, max_faults: int
+    setup: tuple[Model, Array, Array], state: State, rows: Array, starts: Array, *, max_faults: int
 ) -> tuple[State, dict[str, Array]]:
-    channels, normal, limits, manipulated, repair_ambiguous, status = setup
+    model, repair_ambiguous, status = setup
+    channels, normal, limits, manipulated = (
+        model.channels,
+        model.normal,
+        model.limits,
+        model.manipulated,
+    )
     cells = channels.read(rows)
     (last, run), runs = run_lengths(state.last, state.run, rows, starts)
     stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
@@ -245,6 +238,5 @@ def _screen_block(
         "replaced": replaced,
         "repaired": jnp.where(replaced, channels.scaling.restore(seen.expected), rows),
     }
-    return State(last, run, averages, signs.clock[-1], episodes, state.sequence), void_if_failed(
-        found, status
-    )
+    after = State(last, run, averages, signs.clock[-1], episodes, state.sequence)
+    return after, void_if_failed(found, status)

@@ -8,16 +8,18 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import compute_if
+from jaxts._core import Status, compute_if, flag, worst
 from jaxts.screening._blocks import choose_rows, map_blocks, scan_blocks
 from jaxts.screening._channels import Survey, survey
-from jaxts.screening._normal import Normal, inspect
+from jaxts.screening._normal import Normal, fill
 
 FOLDS = 3
 
 _EM_STEPS, _EM_TOLERANCE = 30, 0.02
 # A channel that is still in two folds must not make the third look infinitely abnormal.
 _LEAST_VARIANCE = 0.25
+# With more channels per row than this, the ridge sets the scale of the scores.
+_CROWDED = 0.15
 
 
 class Moments(NamedTuple):
@@ -60,6 +62,10 @@ class Training(NamedTuple):
     @property
     def present(self) -> Bool[Array, " rows"]:
         return self.fold >= 0
+
+    @property
+    def status(self) -> Int[Array, ""]:
+        return worst(self.survey.status, flag(~jnp.any(self.present), Status.TOO_FEW_ROWS))
 
 
 def train(rows: Float[Array, "rows channels"], ridge: Array | None = None) -> Training:
@@ -105,6 +111,16 @@ def held_out(training: Training, models: Any, measure: Callable) -> Any:
     return map_blocks(block, training.rows, training.fold)
 
 
+def sharpening(training: Training) -> Float[Array, ""]:
+    """The scale of a new row's scores under the whole fit, over that of the held-out scores.
+
+    A Gaussian of p channels fitted to n independent rows gives scores of scale n / (n - p).
+    """
+    rows = jnp.maximum(jnp.sum(training.moments.rows), 1)
+    share = jnp.minimum(jnp.sum(training.normal.varies, dtype=rows.dtype) / rows, _CROWDED)
+    return (1 - share * FOLDS / (FOLDS - 1)) / (1 - share)
+
+
 def quantile(values: Array, present: Bool[Array, " rows"], level: Array) -> Float[Array, ""]:
     """The value of rank (n + 1) `level` among the n present ones, or the largest, or -inf."""
     count = jnp.sum(present, dtype=values.dtype)
@@ -134,8 +150,7 @@ def _expected_moments(rows: Array, found: Survey, fold: Array) -> Moments:
     def improve(normal: Normal) -> tuple[Normal, Moments, Array]:
         def add(sums: tuple[Moments, Array], block: tuple[Array, Array]) -> tuple[Any, None]:
             (values, observed), fold = found.read(block[0]), block[1]
-            inspection, uncertainty = inspect(normal, values, observed, fold >= 0)
-            filled = jnp.where(observed, values, inspection.expected)
+            filled, uncertainty = fill(normal, values, observed, fold >= 0)
             member = jax.nn.one_hot(fold, FOLDS, dtype=dtype, axis=0)
             own = member[:, :, None] * filled[None]
             part = Moments(member.sum(axis=1), own.sum(axis=1), own.mT @ filled)

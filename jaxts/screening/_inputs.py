@@ -1,4 +1,4 @@
-"""Reading tables, and matching their columns by name to those that a model was fitted on."""
+"""Checks of arguments, and matching a table's columns to those that a model was fitted on."""
 
 import numbers
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from jaxts._core import (
     Status,
     Values,
     as_matrix,
-    as_positive,
+    as_number,
     as_sequence_id,
     check_resolution,
     check_time_index,
@@ -20,10 +20,12 @@ from jaxts._core import (
     flag,
     matching_order,
     narrow,
+    number_status,
     worst,
 )
 
 MAX_CHANNELS = 1024
+_MAX_FALSE_ALARM = 0.5
 
 
 class Table(NamedTuple):
@@ -97,26 +99,23 @@ def sequence_starts(data: Any, name: str, sequence_id: Any, rows: int) -> Values
     return xp.diff(sequence, prepend=sequence[:1]) != 0
 
 
-def as_setting(value: Any, name: str, dtype: Any, low: float = 0, high: float = np.inf) -> Values:
-    """One positive number from `low` to `high`. A traced one is judged by `range_status`."""
-    setting = as_positive(value, name, dtype)
-    if setting.shape != ():
+def check_model(model: Any, expected: type, source: str) -> None:
+    if not isinstance(model, expected):
         raise ValueError(
-            f"`{name}` must be one number, but has shape {setting.shape}. Use `jax.vmap` for many."
+            f"`model` must come from `screening.{source}`, but is a {type(model).__name__}."
         )
-    if isinstance(setting, np.ndarray) and not low <= setting <= high:
-        bound = f"at least {low:g}" if setting < low else f"at most {high:g}"
-        raise ValueError(f"`{name}` must be {bound}, but is {value}.")
-    return setting
 
 
-def range_status(setting: Values, low: float = 0, high: float = np.inf) -> Values:
-    """The traced twin of `as_setting`."""
-    fine = jnp.isfinite(setting) & (setting > 0) & (setting >= low) & (setting <= high)
-    return flag(~fine, Status.BAD_SETTING)
+def as_false_alarm(value: Any, dtype: Any) -> Values:
+    return as_number(value, "false_alarm", dtype, high=_MAX_FALSE_ALARM)
 
 
-def query_status(model_status: Array, values: Values) -> Array:
+def false_alarm_status(false_alarm: Array) -> Array:
+    """The traced twin of `as_false_alarm`."""
+    return number_status(false_alarm, high=_MAX_FALSE_ALARM)
+
+
+def query_status(model_status: Any, values: Values) -> Array:
     """The status of a result. Concrete rows were checked as they were read."""
     if isinstance(values, np.ndarray):
         return model_status
