@@ -5,7 +5,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks._screening_tep import limit_for, mahalanobis
+from benchmarks._screening_rivals import held_out_limit, mahalanobis
+from benchmarks._screening_tep import limit_for
 from benchmarks.harness import Report, require
 from jaxts import screening
 from jaxts.screening import Verdict
@@ -16,13 +17,6 @@ SKAB_TRAINING_ROWS, ETCH_FOLDS = 400, 4
 Split = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def _held_out_limit(normal: np.ndarray) -> float:
-    """The 99% quantile of Mahalanobis distance over three contiguous folds."""
-    folds = np.array_split(np.arange(len(normal)), 3)
-    distances = [mahalanobis(np.delete(normal, fold, axis=0))(normal[fold]) for fold in folds]
-    return np.quantile(np.concatenate(distances), 0.99)
-
-
 def _alarms(splits: list[Split], **options: Any) -> dict[str, np.ndarray]:
     """Each method's alarms, with the splits end to end."""
     found = []
@@ -31,7 +25,7 @@ def _alarms(splits: list[Split], **options: Any) -> dict[str, np.ndarray]:
         pca = screening.screen_pca(screening.fit_pca(normal), unseen).alarm
         distance = mahalanobis(normal)(unseen)
         found.append(
-            (ours.alarm, ours.score, pca, distance, distance > _held_out_limit(normal), faulty)
+            (ours.alarm, ours.score, pca, distance, distance > held_out_limit(normal), faulty)
         )
     alarm, score, pca, distance, far, faulty = map(np.concatenate, zip(*found, strict=True))
     count = alarm[~faulty].sum()
@@ -58,13 +52,17 @@ def skab(report: Report) -> None:
         "settings, and scored against the authors' labels. No method keeps to 1% here. The rig's "
         "temperatures wander throughout, so `fit` widens their limits and warns. After a fault "
         "the rig does not return to its old state, but those rows are labelled normal: they cause "
-        "nearly all the false alarms, and only a new fit would end them."
+        "nearly all the false alarms. Almost every one has a reading that training never reached."
     )
     with report.table("SKAB water pump", note) as rows:
         splits = list(_skab_splits(report).values())
         faulty = np.concatenate([labels for *_, labels in splits])
         before = np.concatenate([np.cumsum(labels) == 0 for *_, labels in splits])
-        alarms = _alarms(splits) | {"always alarm": np.ones_like(faulty)}
+        outside = [(x < n.min(axis=0)) | (x > n.max(axis=0)) for n, x, _ in splits]
+        alarms = _alarms(splits) | {
+            "a channel outside its training range": np.concatenate(outside).any(axis=1),
+            "always alarm": np.ones_like(faulty),
+        }
         del alarms["`screen`'s score, matched"]
         for name, alarm in alarms.items():
             rows.append(

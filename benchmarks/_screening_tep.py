@@ -6,6 +6,7 @@ from typing import Any, get_args
 import jax
 import numpy as np
 
+from benchmarks._screening_rivals import mahalanobis
 from benchmarks.harness import Report, require
 from jaxts import datasets, screening
 from jaxts.datasets._sensor_faults import FaultKind
@@ -21,13 +22,6 @@ def read(report: Report) -> tuple[Any, dict[int, np.ndarray]]:
     train, test = (read_csv(report.data_file(f"tep_{part}.csv.gz")) for part in ("train", "test"))
     runs = {fault: run.iloc[:, 3:].to_numpy() for fault, run in test.groupby("fault")}
     return train[train.fault == 0].iloc[:, 3:], runs
-
-
-def mahalanobis(normal: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Plain Mahalanobis distance from scikit-learn, in float64."""
-    mean, scale = normal.mean(axis=0), normal.std(axis=0)
-    fitted = require("sklearn.covariance").EmpiricalCovariance().fit((normal - mean) / scale)
-    return lambda rows: fitted.mahalanobis((rows - mean) / scale)
 
 
 def limit_for(normal_scores: np.ndarray, false_alarms: int) -> float:
@@ -59,8 +53,10 @@ def _alarms(normal: Any, runs: dict[int, np.ndarray]) -> dict[str, dict[int, np.
         return {fault: np.asarray(function(run)) for fault, run in runs.items()}
 
     model, distance = screening.fit(normal), mahalanobis(normal.to_numpy())
-    pca = screening.fit_pca(normal, COMPONENTS)
-    textbook = screening.fit_pca(normal, COMPONENTS, false_alarm=0.02, limits="formula")
+    pca = screening.fit_pca(normal, num_components=COMPONENTS)
+    textbook = screening.fit_pca(
+        normal, num_components=COMPONENTS, false_alarm=0.02, limits="formula"
+    )
     ours = each(lambda run: screening.screen(model, run).alarm)
     count = int(_unseen_normal(ours).sum())
     return {

@@ -5,8 +5,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
+from benchmarks._screening_rivals import CHANNELS, plant
 from benchmarks.harness import Report, measure
-from benchmarks.screening_speed import CHANNELS, plant
 from jaxts import screening
 
 TASKS = {

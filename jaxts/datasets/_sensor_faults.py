@@ -7,7 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxts._core import as_count, as_floats, as_matrix, as_probability, compiled, narrow
+from jaxts._core import (
+    Values,
+    as_count,
+    as_floats,
+    as_matrix,
+    as_number,
+    compiled,
+    narrow,
+    pad_back,
+    padded_length,
+    take_rows,
+)
 
 FaultKind = Literal["spike", "bias", "drift", "stuck", "noisy"]
 
@@ -24,7 +35,7 @@ class Spoilt(NamedTuple):
 
 
 def sensor_plant(
-    key: PRNGKeyArray, length: int, channels: int = 12, *, disturbance: Any = None
+    key: PRNGKeyArray, length: int, *, num_channels: int = 12, disturbance: Any = None
 ) -> Float[Array, "length channels"]:
     """Simulate sensors that each read a mix of three hidden AR(1) drivers, plus noise.
 
@@ -32,12 +43,18 @@ def sensor_plant(
     plant too, so cut one run in two for training and testing. `disturbance`, one value per row, is
     added to the first driver in its standard deviations: a real event, which all sensors agree on.
     """
-    channels = as_count(channels, "channels", maximum=MAX_CELLS)
+    channels = as_count(num_channels, "num_channels", maximum=MAX_CELLS)
     length = as_count(length, "length", maximum=MAX_CELLS // channels)
     push = np.zeros(length) if disturbance is None else as_floats(disturbance, "disturbance")
     if push.shape != (length,):
         raise ValueError(f"`disturbance` must have shape ({length},), but has {push.shape}.")
-    return _simulate(key, narrow(push, "disturbance"), channels=channels)
+    push = _padded(narrow(push, "disturbance"))
+    return take_rows(_simulate(key, push, channels=channels), slice(length))
+
+
+def _padded(rows: Values) -> Values:
+    """Later rows change no earlier draw, so these only spare a compilation for each length."""
+    return pad_back(rows, padded_length(len(rows), per_octave=4))
 
 
 @compiled
@@ -79,8 +96,9 @@ def inject_fault(
     channel = as_count(channel, "channel", 0, values.shape[1] - 1)
     start = as_count(start, "start", 0, len(values) - 1)
     length = as_count(length, "length", maximum=len(values) - start)
-    size = narrow(as_floats(0 if size is None else size, "size"), "size", values.dtype)
-    return _inject(key, values, channel, start, length, size, kind=kind)
+    size = as_number(0 if size is None else size, "size", values.dtype, low=-np.inf)
+    spoilt = _inject(key, _padded(values), channel, start, length, size, kind=kind)
+    return take_rows(spoilt, slice(len(values)))
 
 
 @compiled
@@ -122,14 +140,19 @@ def inject_lapses(
         raise ValueError(
             f"`tests` must have shape (subjects, repeats, locations), but has {values.shape}."
         )
-    fraction, missed = as_probability(fraction, "fraction"), as_probability(missed, "missed")
-    floor = narrow(as_floats(floor, "floor"), "floor", values.dtype)
-    return _lapse(key, values, fraction, missed, floor)
+    fraction = as_number(fraction, "fraction", values.dtype, low=0, high=1)
+    missed = as_number(missed, "missed", values.dtype, low=0, high=1)
+    floor = as_number(floor, "floor", values.dtype, low=-np.inf)
+    return take_rows(_lapse(key, _padded(values), fraction, missed, floor), slice(len(values)))
 
 
 @compiled
 def _lapse(key: PRNGKeyArray, tests: Array, fraction: Array, missed: Array, floor: Array) -> Spoilt:
-    turn, place, depth = jax.random.uniform(key, (3, *tests.shape), tests.dtype)
-    struck = (turn[..., :1] < fraction) & (place < missed) & (tests > floor)
+    turn_key, cell_key = jax.random.split(key)
+    turn = jax.random.uniform(turn_key, (*tests.shape[:2], 1), tests.dtype)
+    place = jax.random.uniform(cell_key, tests.shape, tests.dtype)
+    struck = (turn < fraction) & (place < missed) & (tests > floor)
+    # Where a location is missed, this is uniform again.
+    depth = place / jnp.where(struck, missed, 1)
     spoilt: Any = jnp.where(struck, floor + depth * (tests - floor), tests)
     return Spoilt(spoilt, struck.any(axis=2))

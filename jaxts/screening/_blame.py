@@ -19,8 +19,6 @@ _CLOSE = 4
 _LOWERED_LIMIT = 2.5
 # The other cells can vouch for a channel if they leave less of its variance than this.
 _UNEXPLAINED = 0.5
-# A reading this many standard deviations out, such as a sentinel, needs no witness.
-_IMPOSSIBLE = 1000
 
 
 class Sudden(NamedTuple):
@@ -93,18 +91,13 @@ def blame_sudden(
     start = Sudden(blank, blank, visible, zeros[:, 0], no, no), cells.present
     (found, _), _ = jax.lax.scan(step, start, jnp.arange(max_faults + 1, dtype=jnp.int32))
     # One cause is likelier than two failures at once, unless other cells contradict them.
-    doubtful = visible & ~found.visible & unconfirmed(normal, cells, found.last)
+    doubtful = visible & ~found.visible & unconfirmed(normal, found.last)
     return found._replace(event=found.event | (jnp.sum(doubtful, axis=1, dtype=jnp.int32) > 1))
 
 
-def unconfirmed(normal: Normal, cells: Cells, seen: Inspection) -> Bool[Array, "rows channels"]:
+def unconfirmed(normal: Normal, seen: Inspection) -> Bool[Array, "rows channels"]:
     """The cells whose readings could be true, for all that the rest of their row can tell."""
-    unchecked = (seen.variance > _UNEXPLAINED) & ~impossible(normal, cells)
-    return unchecked | ~normal.varies[None]
-
-
-def impossible(normal: Normal, cells: Cells) -> Bool[Array, "rows channels"]:
-    return (jnp.abs(cells.values) > _IMPOSSIBLE) & normal.varies[None]
+    return (seen.variance > _UNEXPLAINED) | ~normal.varies[None]
 
 
 def blame_lasting(

@@ -13,6 +13,7 @@ from jaxts._core import Values, compute_if, pad_front, padded_length
 BLOCK = 1024
 # Up to here a fit takes far less time than its compilation, so lengths are powers of two.
 _QUICK_ROWS = 2**17
+_SMALL_TABLE = 2**23
 
 
 def padded(rows: Values) -> Values:
@@ -40,7 +41,9 @@ def map_blocks(function: Callable, *rows: Any) -> Any:
 
 
 def map_columns(function: Callable, *tables: Array) -> Any:
-    """`function` of each column in turn. Reducing a whole table makes several copies of it."""
+    """`function` of each column; of a large table in turn, since reducing it all makes copies."""
+    if tables[0].size <= _SMALL_TABLE:
+        return jax.vmap(function, 1)(*tables)
     columns = jnp.arange(tables[0].shape[1], dtype=jnp.int32)
     return jax.lax.map(lambda column: function(*(a[:, column] for a in tables)), columns)
 

@@ -63,21 +63,22 @@ class Survey(NamedTuple):
         low: The least of each channel's readings that is not wild.
         high: The greatest.
         set_aside: The number of wild ones.
+        sentinels: Each channel's sentinel, or else 0, which never is one.
     """
 
     channels: Channels
     low: Float[Array, " channels"]
     high: Float[Array, " channels"]
     set_aside: Int[Array, " channels"]
+    sentinels: Float[Array, " channels"]
     status: Int[Array, ""]
 
-    def tame(self, rows: Float[Array, "rows channels"]) -> Bool[Array, "rows channels"]:
-        """The cells of those rows that are neither missing nor wild."""
-        return (rows >= self.low[None]) & (rows <= self.high[None])
+    def tamed(self, rows: Float[Array, "rows channels"]) -> Float[Array, "rows channels"]:
+        """Some of those rows, with gaps for the wild readings."""
+        return jnp.where((rows >= self.low[None]) & (rows <= self.high[None]), rows, jnp.nan)
 
     def read(self, rows: Float[Array, "rows channels"]) -> Cells:
-        """The cells of those rows, with gaps for the wild ones."""
-        return self.channels.read(jnp.where(self.tame(rows), rows, jnp.nan))
+        return self.channels.read(self.tamed(rows))
 
 
 def survey(rows: Float[Array, "rows channels"]) -> Survey:
@@ -85,9 +86,9 @@ def survey(rows: Float[Array, "rows channels"]) -> Survey:
     return found._replace(status=worst(found.status))
 
 
-def _survey_channel(readings: Float[Array, " rows"], sentinels: Float[Array, " 2"]) -> Survey:
+def _survey_channel(readings: Float[Array, " rows"], bounds: Float[Array, " 2"]) -> Survey:
     finite, values = jnp.isfinite(readings), jax.lax.stop_gradient(readings)
-    tame = without_spikes(values, (values > sentinels[0]) & (values < sentinels[1]))
+    tame = without_spikes(values, (values > bounds[0]) & (values < bounds[1]))
     low, high = extremes(values, tame)
     known = jnp.sum(tame) >= MIN_ROWS
     varies = known & (high > low)
@@ -96,6 +97,7 @@ def _survey_channel(readings: Float[Array, " rows"], sentinels: Float[Array, " 2
     scale = jnp.where(varies, scaling.scale, 16 * scaling.scale)
     channel = Channels(Scaling(scaling.offset, scale), known, varies)
     wild, count = (jnp.sum(mask, dtype=readings.dtype) for mask in (finite & ~tame, finite))
-    # Screening finds a rare one again, but would take an outage of many sensors for an event.
     status = worst(data_status(readings), flag(~are_rare(wild, count), Status.WILD_VALUES))
-    return Survey(channel, low, high, wild.astype(jnp.int32), status)
+    below, above = jnp.where(jnp.isfinite(bounds), bounds, 0)
+    sentinel = jnp.where(below == 0, above, below)
+    return Survey(channel, low, high, wild.astype(jnp.int32), sentinel, status)

@@ -34,21 +34,29 @@ def faults(result: Result) -> list[Fault]:
 
     This looks back over each fault, so unlike `result.kind` it is not causal. It runs on the host.
     """
+    _check_result(result)
     if is_traced(result) or result.sensor_fault.ndim != 2:
         raise ValueError("`result` must be that of one series, outside `jit` and `vmap`.")
     faulty, onset, kinds, ambiguous = map(
         np.asarray, (result.sensor_fault, result.onset, result.kind, result.ambiguous)
     )
-    found = []
-    for column in np.flatnonzero(faulty.any(axis=0)).tolist():
-        channel = result.names[column] if result.names else column
-        flagged = np.flatnonzero(faulty[:, column])
-        for rows in np.split(flagged, 1 + np.flatnonzero(onset[flagged[1:], column])):
-            course = kinds[rows, column]
-            kind = Kind.STUCK if np.any(course == Kind.STUCK) else Kind(course[-1])
-            start, stop, doubt = int(rows[0]), int(rows[-1]) + 1, bool(ambiguous[rows].mean() > 0.5)
-            found.append(Fault(channel, column, start, stop, kind, len(rows), doubt))
-    return sorted(found, key=lambda fault: fault.start)
+    rows, columns = np.divmod(np.flatnonzero(faulty), faulty.shape[1])
+    if not len(rows):
+        return []
+    # Column by column, each fault's cells are one run.
+    order = np.argsort(columns, kind="stable")
+    rows, columns = rows[order], columns[order]
+    first = np.flatnonzero(onset[rows, columns] | (np.diff(columns, prepend=-1) != 0))
+    cells = np.diff(first, append=len(rows))
+    last, course = first + cells - 1, kinds[rows, columns]
+    kind = np.where(np.logical_or.reduceat(course == Kind.STUCK, first), Kind.STUCK, course[last])
+    doubt = 2 * np.add.reduceat(ambiguous[rows], first, dtype=int) > cells
+    names, known = result.names or range(faulty.shape[1]), list(Kind)
+    fields = np.stack([rows[first], columns[first], rows[last] + 1, kind, cells, doubt], axis=1)
+    return [
+        Fault(names[column], column, start, stop, known[kind], count, bool(doubt))
+        for start, column, stop, kind, count, doubt in sorted(fields.tolist())
+    ]
 
 
 def as_gaps(result: Result, series: Any) -> Values:
@@ -57,6 +65,7 @@ def as_gaps(result: Result, series: Any) -> Values:
     Real events stay in, and so does whatever was too ambiguous to repair. The copy is an array with
     the columns and the precision of `series`.
     """
+    _check_result(result)
     values, faulty = as_matrix(series, "series"), result.replaced
     if values.shape != faulty.shape:
         raise ValueError(
@@ -67,3 +76,10 @@ def as_gaps(result: Result, series: Any) -> Values:
     order = matching_order(column_names(series, "series"), result.names, "series")
     faulty = xp.asarray(faulty)
     return xp.where(faulty if order is None else faulty[:, np.argsort(order)], np.nan, values)
+
+
+def _check_result(result: Any) -> None:
+    if not isinstance(result, Result):
+        raise ValueError(
+            f"`result` must come from `screening.screen`, but is a {type(result).__name__}."
+        )

@@ -58,6 +58,7 @@ class Model(eqx.Module):
         ridge: What was added to the diagonal of the correlation matrix.
         slack: What was added on top of that for each channel whose level wandered in training.
         set_aside: How many of each channel's training readings were wild, and read as gaps.
+        sentinels: The value, such as -9999, that marked each channel's outages in training; else 0.
         names: The training frame's columns, or None.
     """
 
@@ -68,6 +69,7 @@ class Model(eqx.Module):
     ridge: Float[Array, ""]
     slack: Float[Array, " channels"]
     set_aside: Int[Array, " channels"]
+    sentinels: Float[Array, " channels"] | None
     status: Int[Array, ""]
     names: Names = eqx.field(static=True, default=None)
 
@@ -150,7 +152,7 @@ def _fit(
 ) -> Model:
     training, slack = with_slack(train(rows, ridge))
     evidence = held_out(training, training.without_fold, gather_evidence)
-    run = run_limit(rows, starts)
+    run = run_limit(training.survey, rows, starts)
     limits, doubt = fit_limits(evidence, training.present, starts, run, false_alarm, window)
     limits = dataclasses.replace(limits, cell=sharpening(training) * limits.cell)
     model = Model(
@@ -161,6 +163,7 @@ def _fit(
         ridge=training.ridge,
         slack=slack,
         set_aside=training.survey.set_aside,
+        sentinels=training.survey.sentinels,
         status=training.status,
     )
     return judged(
@@ -182,7 +185,7 @@ def _calibrate(model: Model, rows: Array, starts: Array, false_alarm: Array) -> 
         return gather_evidence(model.normal, cells, cells.present), cells.present
 
     evidence, present = map_blocks(gather, rows)
-    run = jnp.maximum(model.limits.run, run_limit(rows, starts))
+    run = jnp.maximum(model.limits.run, run_limit(found, rows, starts))
     limits, doubt = fit_limits(evidence, present, starts, run, false_alarm, model.limits.window)
     limits = with_reserve(limits, model.normal, model.slack)
     # A doubt about the old limits goes with them.

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import Status, flag, masked_mean, safe_sqrt, storable, worst
 from jaxts.screening._blocks import map_blocks, map_columns, scan_blocks
-from jaxts.screening._channels import Cells
+from jaxts.screening._channels import Cells, Survey
 from jaxts.screening._memory import moving_averages, run_lengths
 from jaxts.screening._normal import Normal, inspect, normal_score
 from jaxts.screening._training import quantile
@@ -149,13 +149,13 @@ def _describe(scores: Float[Array, " rows"], observed: Array) -> tuple[Array, Ar
 
 
 def run_limit(
-    rows: Float[Array, "rows channels"], starts: Bool[Array, " rows"]
+    found: Survey, rows: Float[Array, "rows channels"], starts: Bool[Array, " rows"]
 ) -> Int[Array, " channels"]:
     """Over twice the longest normal run of equal readings, since analysers hold theirs."""
 
     def longest(carry: tuple[Any, Array], block: tuple[Array, Array]) -> tuple[Any, None]:
         ((last, run), most), (rows, starts) = carry, block
-        memory, runs = run_lengths(last, run, rows, starts)
+        memory, runs = run_lengths(last, run, found.tamed(rows), starts)
         return (memory, jnp.maximum(most, jnp.max(runs, axis=0))), None
 
     none = jnp.zeros(rows.shape[1], jnp.int32)

@@ -16,7 +16,7 @@ from jaxts._core import (
     as_count,
     as_floats,
     as_number,
-    compiled,
+    compiled_for_one_use,
     fit_scaling,
     flag,
     has_failed,
@@ -146,7 +146,7 @@ def as_shape(shape: Any) -> tuple[int, int]:
     return height, width
 
 
-@compiled
+@compiled_for_one_use
 def _project_block(
     setup: tuple[Map, Array], _: None, rows: Array
 ) -> tuple[None, tuple[Array, Array]]:
@@ -184,7 +184,7 @@ def _nearest(
     return jnp.max(jnp.where(tied, jnp.arange(len(units), dtype=jnp.int32)[None], 0), axis=1)
 
 
-@compiled
+@compiled_for_one_use
 def _fit(rows: Array, *settings: Any, shape: tuple[int, int], steps: int) -> Map:
     return train_map(rows, survey(rows), *settings, shape=shape, steps=steps)
 
@@ -202,7 +202,7 @@ def train_map(
     """`fit_map` on padded rows."""
     dtype, variables = rows.dtype, rows.shape[1]
     centre, scale = _frame(found.channels.scaling)
-    observed = found.tame(rows)
+    observed = jnp.isfinite(found.tamed(rows))
     values = jnp.where(observed, (jnp.where(observed, rows, 0) - centre[None]) / scale, 0)
     present = jnp.sum(jnp.any(observed, axis=1), dtype=dtype)
 

@@ -14,7 +14,6 @@ from jaxts._core import (
     Status,
     as_count,
     check_time_index,
-    compiled,
     compiled_for_one_use,
     flag,
     is_traced,
@@ -128,7 +127,7 @@ def screen_pca(model: PcaModel, series: Any) -> PcaResult:
     return report(PcaResult(t2, spe, alarm, jnp.asarray(status)), FEW_CALIBRATION_POINTS=FEW_ROWS)
 
 
-@compiled
+@compiled_for_one_use
 def _screen_block(
     setup: tuple[PcaModel, Array], _: None, rows: Array
 ) -> tuple[None, tuple[Array, ...]]:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
     as_number,
-    compiled,
+    compiled_for_one_use,
     has_failed,
     masked_mean,
     narrow,
@@ -112,7 +112,7 @@ def screen_repeats(
     return report(RepeatResult(**found, status=jnp.asarray(status)))
 
 
-@compiled
+@compiled_for_one_use
 def _screen_block(
     setup: tuple[RepeatModel, Array, Array, Array], _: None, tests: Array
 ) -> tuple[None, dict[str, Array]]:

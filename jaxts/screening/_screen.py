@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -13,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts._core import (
     Names,
     as_count,
-    compiled,
+    compiled_for_one_use,
     end_codes,
     has_failed,
     is_traced,
@@ -22,8 +23,9 @@ from jaxts._core import (
     unnamed,
     void_if_failed,
 )
-from jaxts.screening._blame import blame_lasting, blame_sudden, impossible, unconfirmed
+from jaxts.screening._blame import blame_lasting, blame_sudden, unconfirmed
 from jaxts.screening._blocks import choose_rows
+from jaxts.screening._channels import Cells
 from jaxts.screening._episodes import Episodes, Kind, Signs, follow_episodes, no_episodes
 from jaxts.screening._fit import Model
 from jaxts.screening._inputs import (
@@ -38,6 +40,8 @@ from jaxts.screening._stream import stream
 
 MAX_FAULTS = 8
 _LONGEST_PATIENCE = 1000
+# A reading this many standard deviations out needs no witness.
+_IMPOSSIBLE = 1000
 
 
 class Verdict(enum.IntEnum):
@@ -72,7 +76,8 @@ class Result(eqx.Module):
         ambiguous: Whether a sensor verdict is unconfirmed, because the other cells say little about
             the faulty one, or because another cell is about as much to blame.
         score: The worst statistic over its limit, so above 1 where there is an alarm.
-        distance: The squared Mahalanobis distance of the cells that are observed and not stuck.
+        distance: The squared Mahalanobis distance of the cells that are observed, less those that
+            are stuck or impossible.
         sensor_fault: The faulty cells. There are some exactly where the verdict is SENSOR.
         kind: The `Kind` of a faulty cell, from its fault so far. Most faults begin as spikes.
         onset: The first cell of each fault.
@@ -157,14 +162,17 @@ def screen(
 
 def _checked_state(state: Any, channels: int, dtype: Any) -> State:
     if state is None:
-        zeros: Any = np.zeros(3 * channels + 1, dtype)
-        counts = zeros[:channels].astype(np.int32)
-        return State(
-            zeros[:channels], counts, zeros, counts[0], no_episodes(channels, dtype), counts[0] - 1
-        )
+        return _blank_state(channels, dtype)
     if not isinstance(state, State) or state.last.shape != (channels,):
         raise ValueError("`state` must be the `state` of an earlier result from the same model.")
     return state
+
+
+@functools.lru_cache(maxsize=8)
+def _blank_state(channels: int, dtype: Any) -> State:
+    zeros: Any = np.zeros(3 * channels + 1, dtype)
+    counts, episodes = zeros[:channels].astype(np.int32), no_episodes(channels, dtype)
+    return State(zeros[:channels], counts, zeros, counts[0], episodes, counts[0] - 1)
 
 
 def _reordered(values: Array, columns: np.ndarray) -> Array:
@@ -175,7 +183,15 @@ def _reordered(values: Array, columns: np.ndarray) -> Array:
     return jax.device_put(np.asarray(values).take(columns, axis=1))
 
 
-@compiled
+def _impossible(model: Model, rows: Array, cells: Cells) -> Bool[Array, "rows channels"]:
+    """The readings that no process gives: those far beyond reach, and the training's sentinels."""
+    wrong = (jnp.abs(cells.values) > _IMPOSSIBLE) & model.channels.varies[None]
+    if model.sentinels is not None:
+        wrong |= (rows == model.sentinels[None]) & (rows != 0)
+    return wrong & cells.observed & ~model.manipulated[None]
+
+
+@compiled_for_one_use
 def _screen_block(
     setup: tuple[Model, Array, Array], state: State, rows: Array, starts: Array, *, max_faults: int
 ) -> tuple[State, dict[str, Array]]:
@@ -189,8 +205,9 @@ def _screen_block(
     cells = channels.read(rows)
     (last, run), runs = run_lengths(state.last, state.run, rows, starts)
     stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
+    impossible = _impossible(model, rows, cells)
     # Readings that rest at abnormal values may be a shutdown, so those must face the search.
-    trusted = cells.observed & ~(stuck & (jnp.abs(cells.values) < limits.cell))
+    trusted = cells.observed & ~impossible & ~(stuck & (jnp.abs(cells.values) < limits.cell))
     sudden = blame_sudden(normal, limits, manipulated, cells, trusted, max_faults)
     averages, lasting = blame_lasting(limits, manipulated, state.averages, cells, sudden, starts)
 
@@ -205,7 +222,7 @@ def _screen_block(
     signs = Signs(
         abnormal=choose_rows(sudden.event, standing_out, blamed) & present[:, None],
         stuck=stuck,
-        evident=stuck | impossible(normal, cells),
+        evident=stuck | impossible,
         error=cell_score,
         recent_error=lasting.recent_score,
         sudden_event=sudden.event,
@@ -219,17 +236,19 @@ def _screen_block(
     verdict = jnp.where(sensor, np.int8(Verdict.SENSOR), np.int8(Verdict.NORMAL))
     verdict = jnp.where(event, np.int8(Verdict.PROCESS), verdict)
     contested = (sudden.contested | lasting.contested)[:, None]
-    doubtful = faulty & ~stuck & (unconfirmed(normal, cells, seen) | contested)
+    doubtful = faulty & ~signs.evident & (unconfirmed(normal, seen) | contested)
     # Overwriting a real change does more harm than leaving a fault that has been flagged.
     replaced = faulty & (~doubtful | (kind == np.int8(Kind.SPIKE)) | repair_ambiguous)
 
     overdue = runs.astype(rows.dtype) / limits.run.astype(rows.dtype)[None]
-    overdue = jnp.max(overdue, axis=1, where=stuck, initial=0)
+    # A sentinel may lie within the limits, but its row must score above 1.
+    absurd = jnp.maximum(jnp.abs(cell_score) / limits.cell, 2)
+    evident = jnp.max(jnp.where(impossible, absurd, jnp.where(stuck, overdue, 0)), axis=1)
     found = {
         "alarm": sensor | event,
         "verdict": jnp.where(present, verdict, np.int8(Verdict.UNOBSERVED)),
         "ambiguous": jnp.any(doubtful, axis=1),
-        "score": jnp.maximum(jnp.maximum(sudden.severity, lasting.severity), overdue),
+        "score": jnp.maximum(jnp.maximum(sudden.severity, lasting.severity), evident),
         "distance": sudden.first.distance,
         "sensor_fault": faulty,
         "kind": kind,

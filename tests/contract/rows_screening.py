@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -26,6 +28,24 @@ def scores(result):
     return jnp.vstack([cells / 10, jnp.log1p(result.distance), verdict + result.score / 10])
 
 
+def nearest_units(key, model, series):
+    """Each row's unit plus its distance, which together follow the data's units."""
+    found = screening.project(model, series)
+    units = model.weights[found.position[:, 0], found.position[:, 1]]
+    return SimpleNamespace(values=units.T + found.error[None], status=found.status)
+
+
+def repeats(subjects, seed=0):
+    """Four tests of five locations each, with gaps."""
+    rng = np.random.default_rng(seed)
+    tests = 2 + rng.normal(size=(subjects, 1, 5)) + 0.2 * rng.normal(size=(subjects, 4, 5))
+    tests[3::7, 1] = tests[2::5, 2, 0] = np.nan
+    return tests
+
+
+RETESTED = repeats(10, seed=1)
+RETESTED[4, 2, :3] -= 3
+
 ROWS = [
     Row(
         "screening.fit",
@@ -41,13 +61,55 @@ ROWS = [
     ),
     Row(
         "screening.fit_pca",
-        fit=lambda key, normal_rows: screening.fit_pca(normal_rows, 1, false_alarm=0.05),
+        fit=lambda key, normal_rows: screening.fit_pca(
+            normal_rows, num_components=1, false_alarm=0.05
+        ),
         predict=lambda key, model, series: screening.screen_pca(model, series),
         **DATA,
         values_of=lambda result: jnp.log1p(jnp.stack([result.t2, result.spe])),
         **SCORES,
+        variant=True,
+    ),
+    Row(
+        "screening.calibrate",
+        fit=lambda key, normal_rows, false_alarm: screening.calibrate(
+            screening.fit(normal_rows, false_alarm=0.1), normal_rows, false_alarm=false_alarm
+        ),
+        predict=lambda key, model, series: screening.screen(model, series),
+        **DATA,
+        settings={"false_alarm": Setting(0.05)},
+        values_of=scores,
+        **SCORES,
+        variant=True,
+    ),
+    Row(
+        "screening.fit_map",
+        fit=lambda key, rows, end_width: screening.fit_map(rows, shape=(3, 2), end_width=end_width),
+        predict=nearest_units,
+        train={"rows": sensors(56)},
+        query={"series": WATCHED},
+        settings={"end_width": Setting(0.5)},
+        values_of=lambda result: result.values,
+        time_series=False,
+        causal=True,
+        oversized=lambda: screening.fit_map(WATCHED, shape=(1000, 1000)),
+        variant=True,
+    ),
+    Row(
+        "screening.fit_repeats",
+        fit=lambda key, cohort, false_alarm: screening.fit_repeats(cohort, false_alarm=false_alarm),
+        predict=lambda key, model, tests: screening.screen_repeats(model, tests),
+        train={"cohort": repeats(26)},
+        query={"tests": RETESTED},
+        settings={"false_alarm": Setting(0.05)},
+        values_of=lambda result: (result.score / 10 + result.label.astype(result.score.dtype)).T,
+        time_series=False,
+        **SCORES,
+        oversized=lambda: screening.fit_repeats(np.ones((2, 1000, 2))),
+        variant=True,
         waived={
-            "test_awkward_columns_give_finite_results": "`tests/screening` has these columns.",
+            "test_any_container_gives_the_same_bits": "A frame cannot hold three axes.",
+            "test_bad_arguments_are_named": "Three axes are right here; see `test_repeats.py`.",
         },
     ),
 ]

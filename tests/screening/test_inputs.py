@@ -158,6 +158,37 @@ def test_wild_readings_blind_nothing():
     assert np.isfinite(result.score).all()
 
 
+def test_a_loggers_sentinel_is_a_gap_in_training_and_a_sensor_fault_later():
+    def logged(rows):
+        # The sentinel is far from the first channel's readings, but not from the others'.
+        return 1000 + rows * np.r_[1, np.full(CHANNELS - 1, 150)]
+
+    normal, gappy, series = logged(NORMAL), logged(NORMAL), logged(plant(600, 2))
+    normal[200:300, :8], gappy[200:300, :8], series[50:90, :8] = -200, np.nan, -200
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        model = screening.fit(normal)
+        result = screen(series, model)
+    expected = screening.fit(gappy)
+    np.testing.assert_array_equal(model.normal.precision, expected.normal.precision)
+    np.testing.assert_array_equal(model.limits.run, expected.limits.run)
+    assert np.isnan(screening.as_gaps(result, series)[50:90, :8]).mean() > 0.97
+    np.testing.assert_array_equal(result.alarm, result.score > 1)
+
+
+def test_impossible_readings_are_sensor_faults_however_many():
+    series = plant(600, 2)
+    series[50:60, :5] = series[300] = -9999
+    result = screen(series)
+    assert result.replaced[series == -9999].all()
+    assert np.std((result.repaired - plant(600, 2))[50:60, :5]) < 0.4
+
+
+@pytest.mark.exhaustive
+def test_a_table_on_its_side_is_pointed_out():
+    with pytest.warns(jaxts.StatusWarning, match="transpose"):
+        screening.fit(NORMAL[:10])
+
+
 def test_more_variables_than_rows():
     rows = np.full_like(NORMAL, np.nan)
     rows[-10:] = NORMAL[:10]
@@ -183,7 +214,7 @@ def test_rows_without_values_get_no_verdict():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: screening.fit(NORMAL, false_alarm=99), "`false_alarm` must be at most"),
+        (lambda: screening.fit(NORMAL, false_alarm=99), "`false_alarm` must be .* at most"),
         (lambda: screening.fit(NORMAL, window=0.5), "`window` must be at least"),
         (lambda: screening.fit(NORMAL, manipulated=["valve"]), "no column"),
         (lambda: screening.fit(NORMAL, manipulated=[True, False]), "no column"),
@@ -192,8 +223,10 @@ def test_rows_without_values_get_no_verdict():
         (lambda: screen(NORMAL, repair_ambiguous="no"), "True or False"),
         (lambda: screening.screen(NORMAL, fitted()), "`model` must come from"),
         (lambda: screening.as_gaps(screen(NORMAL), NORMAL[1:]), "was screened"),
-        (lambda: screening.fit_pca(NORMAL, 13), "`components`"),
-        (lambda: screening.fit_map(NORMAL, (1000, 1000)), "at most"),
+        (lambda: screening.as_gaps(NORMAL, screen(NORMAL)), "`result` must come from"),
+        (lambda: screening.calibrate(fitted(), NORMAL[:, 1:]), "`normal_rows` must have shape"),
+        (lambda: screening.fit_pca(NORMAL, num_components=13), "`num_components`"),
+        (lambda: screening.fit_map(NORMAL, shape=(1000, 1000)), "at most"),
         (lambda: screening.fit_repeats(NORMAL), "subjects, repeats, locations"),
     ],
 )

@@ -19,26 +19,25 @@ def distances(weights):
     return np.nansum((ROWS[:, None] - np.reshape(weights, (1, 12, 3))) ** 2, axis=2)
 
 
-def test_an_epoch_follows_the_batch_rule():
+def test_a_step_follows_the_batch_rule():
     winners = distances(START).argmin(axis=1)
     pull = np.exp(-np.sum((GRID[:, None] - GRID[winners][None]) ** 2, axis=2) / (2 * 0.8**2))
     expected = pull @ np.nan_to_num(ROWS) / (pull @ np.isfinite(ROWS))
-    model = screening.fit_map(ROWS, (4, 3), epochs=1, end_width=0.8, initial=START)
+    model = screening.fit_map(ROWS, shape=(4, 3), steps=1, end_width=0.8, initial=START)
     np.testing.assert_allclose(np.reshape(model.weights, (12, 3)), expected, atol=1e-3)
 
 
-def test_a_narrow_epoch_is_a_k_means_step_and_an_empty_unit_stays():
+def test_a_narrow_step_is_a_k_means_step_and_an_empty_unit_stays():
     start = START.copy()
     start[3, 2] = 50
     winners = distances(start).argmin(axis=1)
     expected = [*(np.nanmean(ROWS[winners == unit], axis=0) for unit in range(11)), [50] * 3]
-    model = screening.fit_map(ROWS, (4, 3), epochs=1, end_width=0.01, initial=start)
+    model = screening.fit_map(ROWS, shape=(4, 3), steps=1, end_width=0.01, initial=start)
     np.testing.assert_allclose(np.reshape(model.weights, (12, 3)), expected, atol=1e-3)
 
 
-def test_the_map_is_ordered_and_projects_onto_the_nearest_unit(tmp_path):
-    jaxts.save(tmp_path / "map", screening.fit_map(ROWS, (4, 3)))
-    model = jaxts.load(tmp_path / "map")
+def test_the_map_is_ordered_and_projects_onto_the_nearest_unit():
+    model = screening.fit_map(ROWS, shape=(4, 3))
     for axis in (0, 1):
         steps = np.sign(np.diff(np.asarray(model.weights)[..., axis], axis=axis))
         assert abs(steps.mean()) == 1
@@ -49,15 +48,10 @@ def test_the_map_is_ordered_and_projects_onto_the_nearest_unit(tmp_path):
     assert found.position[-1].tolist() == [-1, -1]
 
 
-def test_a_batch_follows_units_and_isolates_a_failure():
-    spoilt = ROWS.copy()
-    spoilt[3] = np.inf
-    fit = jax.vmap(lambda rows, width: screening.fit_map(rows, (4, 3), end_width=width))
-    members = np.stack([1e6 * ROWS, 1e-6 * ROWS, 0 * ROWS + 7, spoilt, ROWS])
-    batch = jax.device_get(fit(members, np.array([0.25, 0.25, 0.25, 0.25, -1])))
-    plain = screening.fit_map(ROWS, (4, 3)).weights
-    np.testing.assert_allclose(batch.weights[0] / 1e6, plain, atol=0.05)
-    np.testing.assert_allclose(batch.weights[1] * 1e6, plain, atol=0.05)
-    np.testing.assert_array_equal(batch.weights[2], 7)
-    assert batch.status.tolist() == [0, 0, 0, jaxts.Status.INFINITE_INPUT, jaxts.Status.BAD_SETTING]
-    assert np.isnan(batch.weights[3:]).all()
+@pytest.mark.parametrize("wild", [slice(7, 8), slice(100, 300)], ids=["one", "an outage"])
+def test_sentinels_are_gaps(wild):
+    spoilt, gappy = ROWS.copy(), ROWS.copy()
+    spoilt[wild, 1], gappy[wild, 1] = -9999, np.nan
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        model = screening.fit_map(spoilt, shape=(4, 3))
+    np.testing.assert_array_equal(model.weights, screening.fit_map(gappy, shape=(4, 3)).weights)

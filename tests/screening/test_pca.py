@@ -13,7 +13,7 @@ def test_statistics_and_formulas_match_scikit_learn_and_scipy():
     series = plant(600, 2)
     normal, unseen = ((a - NORMAL.mean(0)) / NORMAL.std(0, ddof=1) for a in (NORMAL, series))
     oracle, dropped = PCA(3).fit(normal), PCA().fit(normal).explained_variance_[3:]
-    model = screening.fit_pca(NORMAL, 3, false_alarm=0.02, limits="formula")
+    model = screening.fit_pca(NORMAL, num_components=3, false_alarm=0.02, limits="formula")
     result, scores = screening.screen_pca(model, series), oracle.transform(unseen)
     t2 = np.sum(scores**2 / oracle.explained_variance_, axis=1)
     np.testing.assert_allclose(result.t2, t2, rtol=2e-4)

@@ -11,14 +11,19 @@ from tests.screening.support import CHANNELS, MIX, NORMAL, fitted, plant, screen
 pytestmark = pytest.mark.xdist_group("screening")
 
 COVARIANCE = np.cov(NORMAL.T, ddof=0)
-COVARIANCE += 1e-4 * np.diag(np.diag(COVARIANCE))
 MEAN = NORMAL.mean(axis=0)
+
+
+def covariance(rows, columns):
+    ridge = float(fitted().ridge) * np.diag(np.diag(COVARIANCE))
+    return (COVARIANCE + ridge)[np.ix_(rows, columns)]
 
 
 def regression(row, cell, given):
     """The mean and standard deviation of one cell given some others."""
-    weights = np.linalg.solve(COVARIANCE[np.ix_(given, given)], COVARIANCE[given, cell])
-    variance = COVARIANCE[cell, cell] - weights @ COVARIANCE[given, cell]
+    links = covariance([cell], given)[0]
+    weights = np.linalg.solve(covariance(given, given), links)
+    variance = covariance([cell], [cell]).item() - weights @ links
     return MEAN[cell] + weights @ (row - MEAN)[given], np.sqrt(variance)
 
 
@@ -27,12 +32,12 @@ def test_scores_and_distances_equal_dense_marginals_for_any_number_of_gaps():
     rng = np.random.default_rng(0)
     for index, row in enumerate(series):
         row[rng.permutation(CHANNELS)[: index % CHANNELS]] = np.nan
-    model = screening.fit(NORMAL, ridge=1e-4)
+    model = fitted()
     result = screen(series, model)
     for index in np.flatnonzero(~result.alarm):
         row, seen = series[index], np.flatnonzero(~np.isnan(series[index]))
         offset = (row - MEAN)[seen]
-        distance = offset @ np.linalg.solve(COVARIANCE[np.ix_(seen, seen)], offset)
+        distance = offset @ np.linalg.solve(covariance(seen, seen), offset)
         assert result.distance[index] == pytest.approx(distance, rel=1e-3, abs=1e-3)
         mean, deviation = np.transpose([regression(row, j, seen[seen != j]) for j in seen])
         scores = (result.cell_score[index] * np.asarray(model.limits.spread))[seen]
@@ -46,6 +51,14 @@ def test_scores_and_distances_equal_dense_marginals_for_any_number_of_gaps():
     sound = np.setdiff1d(np.arange(CHANNELS), [1, 4, 9])
     expected = [regression(series[7], cell, sound)[0] for cell in (1, 4)]
     np.testing.assert_allclose(repaired[[1, 4]], expected, atol=1e-3)
+
+
+@pytest.mark.exhaustive
+def test_a_given_ridge_is_added_to_the_correlations():
+    expected = np.linalg.inv(np.corrcoef(NORMAL.T) + 0.5 * np.eye(CHANNELS))
+    np.testing.assert_allclose(
+        screening.fit(NORMAL, ridge=0.5).normal.precision, expected, atol=1e-4
+    )
 
 
 def test_normal_rows_have_chi_square_distances_and_few_alarms():
@@ -188,7 +201,7 @@ def faulty_run():
 def test_a_stream_in_pieces_equals_one_pass(tmp_path):
     series = faulty_run()
     whole, state, pieces = screen(series), None, []
-    for rows in np.split(series, [0, 183, 200, 1050]):
+    for rows in np.split(series, [183, 184, 185, 260, 1050]):
         pieces.append(screening.screen(fitted(), rows, state=state))
         jaxts.save(tmp_path / "result.jaxts", pieces[-1])
         state = jaxts.load(tmp_path / "result.jaxts").state
@@ -196,6 +209,14 @@ def test_a_stream_in_pieces_equals_one_pass(tmp_path):
     for field in ("verdict", "kind", "onset", "ambiguous", "replaced", "score", "repaired"):
         joined = np.concatenate([getattr(piece, field) for piece in pieces])
         np.testing.assert_allclose(joined, getattr(whole, field), atol=1e-4)
+
+
+@pytest.mark.exhaustive
+def test_no_rows_leave_the_state_alone():
+    state = screen(faulty_run()[:200]).state
+    result = screen(NORMAL[:0], state=state)
+    assert screening.faults(result) == []
+    jax.tree.map(np.testing.assert_array_equal, result.state, state)
 
 
 def test_sequences_do_not_remember_each_other():

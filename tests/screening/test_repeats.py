@@ -4,7 +4,6 @@ import jax
 import numpy as np
 import pytest
 
-import jaxts
 from jaxts import datasets, screening
 from jaxts.screening import Label
 
@@ -93,19 +92,18 @@ def test_gaps_and_subjects_without_agreement():
         screening.fit_repeats(np.where(np.arange(6)[:, None] == 0, TESTS, np.nan))
 
 
-@pytest.mark.parametrize("scale", [1e-6, 1e6])
-def test_labels_ignore_the_units_and_survive_saving(scale, tmp_path):
-    jaxts.save(tmp_path / "model", screening.fit_repeats(scale * (TESTS + 100)))
-    result = screen(scale * (SPOILT + 100), jaxts.load(tmp_path / "model"))
-    np.testing.assert_array_equal(result.label[WHERE], screen(SPOILT).label[WHERE])
-
-
-def test_it_exports_as_a_batch_under_strict_promotion():
-    def run(tests):
-        return screening.screen_repeats(screening.fit_repeats(tests), tests).average
-
-    batch = jax.ShapeDtypeStruct((2, 5, 4, 3), np.float32)
-    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-        exported = jax.export.export(jax.jit(jax.vmap(run)), platforms=["cuda", "tpu"])(batch)
-    lines = exported.mlir_module().splitlines()
-    assert not [line for line in lines if "stablehlo.dot_general" in line and "HIGHEST" not in line]
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: screening.fit_repeats(np.inf * TESTS), "`cohort` has"),
+        (lambda: screening.fit_repeats(TESTS, false_alarm=-1), "`false_alarm`"),
+        (lambda: screen(TESTS[0]), "`tests` must have shape"),
+        (lambda: screen(TESTS[..., 1:]), "52 locations"),
+        (lambda: screen([[["n/a"] * 52]]), "`tests` must hold numbers"),
+        (lambda: screen(TESTS, radius=np.nan), "`radius`"),
+        (lambda: screen(TESTS, strategy="all"), "`strategy`"),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
