@@ -1,8 +1,8 @@
 """Screening.
 
-Rows have 52 channels. No library gives verdicts or repairs, so `fit`, `calibrate` and `screen`
-stand beside Mahalanobis distance with a held-out limit, which is only their first step. One row in
-200 that is screened has a spike. No peer takes gaps or sentinels. `screen_repeats` stands beside the
+Rows have 52 channels, and one in 200 of those screened has a spike. No library gives verdicts or
+repairs, so `fit`, `calibrate` and `screen` stand beside Mahalanobis distance with a held-out limit,
+which is only their first step. No peer takes gaps or sentinels. `screen_repeats` stands beside the
 median of the repeats, which judges no test, and `faults` beside finding the runs of flagged cells,
 which names none.
 """

@@ -37,6 +37,8 @@ Strategy = Literal["both", "noise", "real"]
 _ONE_SIDED, _UNIFORM = 0.8, 0.5
 # Two changes with this correlation are the same change.
 _CONFIRMING = 0.7
+# In standard deviations of all the cohort's readings.
+_IMPOSSIBLE = 50
 
 
 class Label(enum.IntEnum):
@@ -117,6 +119,7 @@ def _screen_block(
     setup: tuple[RepeatModel, Array, Array, Array], _: None, tests: Array
 ) -> tuple[None, dict[str, Array]]:
     model, strategy, radius, status = setup
+    tests = _without_sentinels(model, tests)
     values, observed = standardised(model.scaling, tests)
     taken = jnp.any(observed, axis=2) & ~has_failed(status)
     position = locate(model.map, jax.lax.collapse(tests, 0, 2))[0].reshape(*taken.shape, 2)
@@ -137,6 +140,12 @@ def _screen_block(
     average = jnp.where(jnp.any(kept, axis=1), masked_mean(tests, kept, axis=1), jnp.nan)
     result = {"label": label, "deleted": deleted, "score": score, "position": position}
     return None, void_if_failed(result | {"average": average, "retest": retest}, status)
+
+
+def _without_sentinels(model: RepeatModel, tests: Array) -> Array:
+    """One odd location does not make a test an outlier, but a sentinel would spoil the average."""
+    far = jnp.abs(tests - model.scaling.offset) > _IMPOSSIBLE * model.scaling.scale
+    return jnp.where(far & jnp.any(model.channels.varies), jnp.nan, tests)
 
 
 def _judge(

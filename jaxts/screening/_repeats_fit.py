@@ -133,13 +133,14 @@ def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, i
     trusted = _near_median(jax.lax.stop_gradient(tests))
     rows = jax.lax.collapse(jnp.where(trusted[..., None], tests, jnp.nan), 0, 2)
     rows = jnp.asarray(padded(rows))
-    scaling = fit_scaling(rows.ravel())
+    # Contiguous folds keep a subject's tests together.
+    training = train(rows)
+    tame = training.survey.tamed(rows)
+    scaling, tests = fit_scaling(tame.ravel()), tame[-trusted.size :].reshape(tests.shape)
     found = change(*standardised(scaling, tests), trusted)
     noise = fit_noise_curve(found, trusted)
     compared = trusted & jnp.any(found.comparable, axis=2)
 
-    # Contiguous folds keep a subject's tests together.
-    training = train(rows)
     present = training.present
     _, distance, freedom, _ = held_out(training, training.without_fold, gather_evidence)
     inflation = jnp.maximum(masked_mean(distance / jnp.maximum(freedom, 1), present), 1e-3)

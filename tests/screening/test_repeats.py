@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxts
 from jaxts import datasets, screening
 from jaxts.screening import Label
 
@@ -67,6 +68,17 @@ def test_a_cohort_with_lapses_can_be_its_own_training_set():
     result = screen(tests, screening.fit_repeats(tests))
     assert result.deleted[lapsed].mean() > 0.8
     assert np.std(result.average - TRUTH) < 0.6 * np.std(tests.mean(axis=1) - TRUTH)
+
+
+def test_sentinels_are_gaps():
+    tests, gappy = SPOILT.copy(), SPOILT.copy()
+    tests[10, 1, 7] = tests[11, :, 9] = -9999
+    gappy[10, 1, 7] = gappy[11, :, 9] = np.nan
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        result = screen(tests, screening.fit_repeats(tests))
+    expected = screen(gappy, screening.fit_repeats(gappy))
+    np.testing.assert_array_equal(result.label[WHERE], expected.label[WHERE])
+    np.testing.assert_array_equal(result.average[10:12], expected.average[10:12])
 
 
 def test_binary_tests():
