@@ -8,17 +8,16 @@ import numpy as np
 
 from jaxts import screening
 from jaxts.plot._axes import new_figure
-from jaxts.screening._inputs import (
-    column_indices,
-    matched_table,
-)
+from jaxts.screening._inputs import column_indices, matched_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _SENSOR, _PROCESS, _REPAIRED = "#d1541f", "#8e6bbf", "#1f77b4"
-_DEFAULT_PANELS, _MAX_PANELS, _LABELS_PER_PANEL = 5, 40, 8
+_DEFAULT_PANELS, _MAX_PANELS = 5, 40
+# As a share of the rows.
+_LABEL_WIDTH = 0.07
 
 
 def screening_chart(
@@ -32,8 +31,8 @@ def screening_chart(
     """Draw the alarm score, and below it some channels with their faults and repairs.
 
     Process events are shaded. `channels` holds names or positions; by default, the five with the
-    most faulty cells and then the largest scores. `times` has one entry for each row. Without an
-    empty `figure` to draw in, a new pyplot figure is made.
+    most faulty cells and then the largest scores in alarms. `times` has one entry for each
+    row. Without an empty `figure` to draw in, a new pyplot figure is made.
     """
     faults = screening.faults(result)
     faulty, repaired = np.asarray(result.sensor_fault), np.asarray(result.repaired)
@@ -44,7 +43,7 @@ def screening_chart(
         if len(rows) != len(faulty):
             raise ValueError(f"`{name}` must have {len(faulty)} rows, but has {len(rows)}.")
     if channels is None:
-        largest = np.fmax.reduce(np.abs(np.asarray(result.cell_score)), initial=0)
+        largest = np.nansum(np.asarray(result.cell_score)[np.asarray(result.alarm)] ** 2, axis=0)
         columns = sorted(np.lexsort((-largest, -faulty.sum(axis=0)))[:_DEFAULT_PANELS].tolist())
     else:
         columns = column_indices(channels, result.names, len(like), "channels")
@@ -53,11 +52,13 @@ def screening_chart(
 
     figure = new_figure(10, 2.2 + 1.2 * len(columns)) if figure is None else figure
     top, *panels = figure.subplots(1 + len(columns), sharex=True, squeeze=False)[:, 0]
-    top.plot(axis, np.asarray(result.score), color="0.2", linewidth=0.8)
+    verdict = np.asarray(result.verdict)
+    score = np.where(verdict == screening.Verdict.UNOBSERVED, np.nan, np.asarray(result.score))
+    top.plot(axis, score, color="0.2", linewidth=0.8)
     top.axhline(1, color="0.5", linestyle="--", linewidth=1, label="alarm limit")
     top.set_yscale("symlog", linthresh=1)
     top.set(ylabel="score", ylim=(0, None))
-    event = np.asarray(result.verdict) == screening.Verdict.PROCESS
+    event = verdict == screening.Verdict.PROCESS
     for ax in (top, *panels):
         _shade(ax, axis, event)
     for ax, column in zip(panels, columns, strict=True):
@@ -87,7 +88,12 @@ def _shade(ax: Axes, axis: np.ndarray, event: np.ndarray) -> None:
 
 
 def _name_faults(ax: Axes, axis: np.ndarray, faults: list[screening.Fault]) -> None:
-    for fault in sorted(faults, key=lambda fault: -fault.cells)[:_LABELS_PER_PANEL]:
+    """Label the longest faults, as far as there is room."""
+    starts: list[int] = []
+    for fault in sorted(faults, key=lambda fault: -fault.cells):
+        if any(abs(fault.start - start) < _LABEL_WIDTH * len(axis) for start in starts):
+            continue
+        starts.append(fault.start)
         text = fault.kind.name.lower() + "?" * fault.ambiguous
         place = (axis[fault.start], 1.02)
         ax.annotate(text, place, xycoords=("data", "axes fraction"), color=_SENSOR, fontsize=9)

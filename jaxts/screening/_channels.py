@@ -7,15 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import (
-    Scaling,
-    Status,
-    data_status,
-    fit_scaling,
-    flag,
-    storable,
-    worst,
-)
+from jaxts._core import Scaling, Status, data_status, fit_scaling, flag, storable, worst
 from jaxts.screening._blocks import map_columns
 from jaxts.screening._wild import are_rare, extremes, sentinel_bounds, without_spikes
 

@@ -32,12 +32,7 @@ from jaxts._core import (
 )
 from jaxts.screening._blocks import padded, scan_blocks
 from jaxts.screening._channels import Survey, survey
-from jaxts.screening._inputs import (
-    check_model,
-    matched_table,
-    query_status,
-    training_table,
-)
+from jaxts.screening._inputs import check_model, matched_table, query_status, training_table
 from jaxts.screening._stream import stream
 
 MAX_UNITS = 128**2
@@ -125,11 +120,11 @@ def fit_map(
     return report(with_names(fitted, names), TOO_FEW_ROWS="A map needs 2 rows.")
 
 
-def project(model: Map, series: Any) -> Projection:
+def project(model: Map, rows: Any) -> Projection:
     """The nearest unit of each row, and the distance to it."""
     check_model(model, Map, "fit_map")
     like = np.empty(model.known.shape, model.weights.dtype)
-    values = matched_table(series, "series", model.names, like).values
+    values = matched_table(rows, "rows", model.names, like).values
     status = query_status(model.status, values)
     _, (position, error) = stream(_project_block, (unnamed(model), status), None, (values,))
     return report(Projection(position, error, jnp.asarray(status)))

@@ -22,10 +22,7 @@ from jaxts._core import (
     worst,
 )
 from jaxts.screening._consensus import Change, change, near_medoid, without_outliers
-from jaxts.screening._inputs import (
-    check_model,
-    query_status,
-)
+from jaxts.screening._inputs import check_model, query_status
 from jaxts.screening._map import locate
 from jaxts.screening._normal import inspect, normal_score
 from jaxts.screening._repeats_fit import RepeatModel, as_tests, standardised
@@ -99,7 +96,7 @@ def screen_repeats(
     check_model(model, RepeatModel, "fit_repeats")
     if strategy not in get_args(Strategy):
         raise ValueError(f"`strategy` must be one of {get_args(Strategy)}, not {strategy!r}.")
-    values = narrow(as_tests(tests, "tests"), "tests", model.inflation.dtype)
+    values = narrow(as_tests(tests), "tests", model.inflation.dtype)
     if values.shape[2:] != model.genuine.mean.shape:
         raise ValueError(
             f"`tests` must have the model's {model.genuine.mean.shape[-1]} locations, "

@@ -36,12 +36,7 @@ from jaxts.screening._consensus import (
     fit_noise_curve,
     fit_outlier_limits,
 )
-from jaxts.screening._inputs import (
-    MAX_CHANNELS,
-    as_false_alarm,
-    false_alarm_status,
-    query_status,
-)
+from jaxts.screening._inputs import MAX_CHANNELS, as_false_alarm, false_alarm_status, query_status
 from jaxts.screening._limits import gather_evidence
 from jaxts.screening._map import STEPS, Map, as_shape, train_map
 from jaxts.screening._normal import Normal, normal_score
@@ -80,7 +75,7 @@ class RepeatModel(eqx.Module):
 
 
 def fit_repeats(
-    cohort: Any, *, false_alarm: Any = 0.02, shape: tuple[int, int] = (8, 8)
+    tests: Any, *, false_alarm: Any = 0.02, shape: tuple[int, int] = (8, 8)
 ) -> RepeatModel:
     """Fit a map, the test-retest noise and the genuine patterns, for `screen_repeats`.
 
@@ -88,14 +83,14 @@ def fit_repeats(
     subject's median are left out. Of over 32,768 tests, evenly spaced subjects are used.
 
     Args:
-        cohort: (subjects, repeats, locations), binary or continuous, NaN where missing. All
+        tests: (subjects, repeats, locations), binary or continuous, NaN where missing. All
             locations measure one quantity, and higher is better.
         false_alarm: The share of sound tests that would be outliers if the noise were Gaussian.
         shape: The map's height and width.
     """
-    shape, values = as_shape(shape), as_tests(cohort, "cohort")
-    check_resolution(values.reshape(-1, values.shape[2]), "cohort")
-    values = narrow(values, "cohort")
+    shape, values = as_shape(shape), as_tests(tests)
+    check_resolution(values.reshape(-1, values.shape[2]), "tests")
+    values = narrow(values, "tests")
     status = query_status(np.int32(Status.OK), values)
     values = values[:: max(1, math.ceil(len(values) * values.shape[1] / MAX_FITTED_TESTS))]
     model = _fit(
@@ -104,19 +99,19 @@ def fit_repeats(
         status,
         shape=shape,
     )
-    return report(model, TOO_FEW_ROWS=f"`cohort` needs {MIN_ROWS} tests that have a repeat.")
+    return report(model, TOO_FEW_ROWS=f"`tests` needs {MIN_ROWS} tests that have a repeat.")
 
 
-def as_tests(tests: Any, name: str) -> Values:
-    values = as_floats(tests, name)
+def as_tests(tests: Any) -> Values:
+    values = as_floats(tests, "tests")
     if values.ndim != 3 or 0 in values.shape[1:]:
         raise ValueError(
-            f"`{name}` must have shape (subjects, repeats, locations), but has {values.shape}. "
-            "For one subject, add an axis in front. Pad unequal numbers of repeats with NaN."
+            f"`tests` must have shape (subjects, repeats, locations), but has {values.shape}. "
+            "For one subject, pass `tests[None]`. Pad unequal numbers of repeats with NaN."
         )
     if values.shape[1] > MAX_REPEATS or values.shape[2] > MAX_CHANNELS:
         raise ValueError(
-            f"`{name}` may have at most {MAX_REPEATS} repeats of {MAX_CHANNELS:,} locations, "
+            f"`tests` may have at most {MAX_REPEATS} repeats of {MAX_CHANNELS:,} locations, "
             f"but has shape {values.shape}."
         )
     return values

@@ -25,15 +25,9 @@ from jaxts._core import (
 )
 from jaxts.screening._blame import blame_lasting, blame_sudden, unconfirmed
 from jaxts.screening._blocks import choose_rows
-from jaxts.screening._channels import Cells
 from jaxts.screening._episodes import Episodes, Kind, Signs, follow_episodes, no_episodes
 from jaxts.screening._fit import Model
-from jaxts.screening._inputs import (
-    check_model,
-    matched_table,
-    query_status,
-    sequence_starts,
-)
+from jaxts.screening._inputs import check_model, matched_table, query_status, sequence_starts
 from jaxts.screening._limits import FEW_ROWS
 from jaxts.screening._memory import run_lengths
 from jaxts.screening._stream import stream
@@ -83,7 +77,7 @@ class Result(eqx.Module):
         onset: The first cell of each fault.
         cell_score: Each cell less what the rest of its row predicts, in standard deviations.
         replaced: The faulty cells that were repaired. By default an ambiguous one is repaired only
-            while its fault is a spike.
+            while its fault is a spike. The model's `sentinels` are repaired in a process event too.
         repaired: The series with the rest of the row's prediction in those cells. Gaps stay gaps.
         state: Pass it to `screen` with the rows that follow.
         names: The columns' names, or None.
@@ -183,12 +177,11 @@ def _reordered(values: Array, columns: np.ndarray) -> Array:
     return jax.device_put(np.asarray(values).take(columns, axis=1))
 
 
-def _impossible(model: Model, rows: Array, cells: Cells) -> Bool[Array, "rows channels"]:
-    """The readings that no process gives: those far beyond reach, and the training's sentinels."""
-    wrong = (jnp.abs(cells.values) > _IMPOSSIBLE) & model.channels.varies[None]
-    if model.sentinels is not None:
-        wrong |= (rows == model.sentinels[None]) & (rows != 0)
-    return wrong & cells.observed & ~model.manipulated[None]
+def _sentinels(model: Model, rows: Array) -> Bool[Array, "rows channels"]:
+    """The readings that marked outages in training."""
+    if model.sentinels is None:
+        return jnp.zeros(rows.shape, bool)
+    return (rows == model.sentinels[None]) & (rows != 0)
 
 
 @compiled_for_one_use
@@ -205,7 +198,9 @@ def _screen_block(
     cells = channels.read(rows)
     (last, run), runs = run_lengths(state.last, state.run, rows, starts)
     stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
-    impossible = _impossible(model, rows, cells)
+    sentinel = _sentinels(model, rows) & cells.observed
+    beyond_reach = (jnp.abs(cells.values) > _IMPOSSIBLE) & (channels.varies & ~manipulated)[None]
+    impossible = sentinel | beyond_reach
     # Readings that rest at abnormal values may be a shutdown, so those must face the search.
     trusted = cells.observed & ~impossible & ~(stuck & (jnp.abs(cells.values) < limits.cell))
     sudden = blame_sudden(normal, limits, manipulated, cells, trusted, max_faults)
@@ -239,6 +234,7 @@ def _screen_block(
     doubtful = faulty & ~signs.evident & (unconfirmed(normal, seen) | contested)
     # Overwriting a real change does more harm than leaving a fault that has been flagged.
     replaced = faulty & (~doubtful | (kind == np.int8(Kind.SPIKE)) | repair_ambiguous)
+    replaced |= sentinel & present[:, None]
 
     overdue = runs.astype(rows.dtype) / limits.run.astype(rows.dtype)[None]
     # A sentinel may lie within the limits, but its row must score above 1.

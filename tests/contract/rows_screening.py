@@ -28,9 +28,9 @@ def scores(result):
     return jnp.vstack([cells / 10, jnp.log1p(result.distance), verdict + result.score / 10])
 
 
-def nearest_units(key, model, series):
+def nearest_units(key, model, rows_new):
     """Each row's unit plus its distance, which together follow the data's units."""
-    found = screening.project(model, series)
+    found = screening.project(model, rows_new)
     units = model.weights[found.position[:, 0], found.position[:, 1]]
     return SimpleNamespace(values=units.T + found.error[None], status=found.status)
 
@@ -87,7 +87,7 @@ ROWS = [
         fit=lambda key, rows, end_width: screening.fit_map(rows, shape=(3, 2), end_width=end_width),
         predict=nearest_units,
         train={"rows": sensors(56)},
-        query={"series": WATCHED},
+        query={"rows_new": WATCHED},
         settings={"end_width": Setting(0.5)},
         values_of=lambda result: result.values,
         time_series=False,
@@ -97,10 +97,10 @@ ROWS = [
     ),
     Row(
         "screening.fit_repeats",
-        fit=lambda key, cohort, false_alarm: screening.fit_repeats(cohort, false_alarm=false_alarm),
-        predict=lambda key, model, tests: screening.screen_repeats(model, tests),
-        train={"cohort": repeats(26)},
-        query={"tests": RETESTED},
+        fit=lambda key, tests, false_alarm: screening.fit_repeats(tests, false_alarm=false_alarm),
+        predict=lambda key, model, tests_new: screening.screen_repeats(model, tests_new),
+        train={"tests": repeats(26)},
+        query={"tests_new": RETESTED},
         settings={"false_alarm": Setting(0.05)},
         values_of=lambda result: (result.score / 10 + result.label.astype(result.score.dtype)).T,
         time_series=False,

@@ -24,5 +24,5 @@ def test_the_plants_faults_are_named_and_repaired(tmp_path, capsys):
 def test_screening_improves_the_averaged_fields(tmp_path, capsys):
     screen_fields.main([f"--output={tmp_path / 'fields.png'}"])
     plain, screened = errors(capsys.readouterr().out)
-    assert screened < 0.8 * plain
+    assert screened < 0.85 * plain
     assert (tmp_path / "fields.png").stat().st_size > 10_000

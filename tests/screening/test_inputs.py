@@ -165,13 +165,17 @@ def test_a_loggers_sentinel_is_a_gap_in_training_and_a_sensor_fault_later():
 
     normal, gappy, series = logged(NORMAL), logged(NORMAL), logged(plant(600, 2))
     normal[200:300, :8], gappy[200:300, :8], series[50:90, :8] = -200, np.nan, -200
+    series[80:90, 8:] += 3000  # A real event, during the outage.
     with pytest.warns(jaxts.StatusWarning, match="sentinel"):
         model = screening.fit(normal)
         result = screen(series, model)
     expected = screening.fit(gappy)
     np.testing.assert_array_equal(model.normal.precision, expected.normal.precision)
     np.testing.assert_array_equal(model.limits.run, expected.limits.run)
-    assert np.isnan(screening.as_gaps(result, series)[50:90, :8]).mean() > 0.97
+    assert np.isnan(screening.as_gaps(result, series)[50:90, :8]).all()
+    assert (result.verdict[50:80] == Verdict.SENSOR).mean() > 0.9
+    assert (result.verdict[80:90] == Verdict.PROCESS).all()
+    assert not result.replaced[80:90, 8:].any()
     np.testing.assert_array_equal(result.alarm, result.score > 1)
 
 

@@ -107,7 +107,7 @@ def test_gaps_and_subjects_without_agreement():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: screening.fit_repeats(np.inf * TESTS), "`cohort` has"),
+        (lambda: screening.fit_repeats(np.inf * TESTS), "`tests` has"),
         (lambda: screening.fit_repeats(TESTS, false_alarm=-1), "`false_alarm`"),
         (lambda: screen(TESTS[0]), "`tests` must have shape"),
         (lambda: screen(TESTS[..., 1:]), "52 locations"),
