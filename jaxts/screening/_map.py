@@ -16,6 +16,7 @@ from jaxts._core import (
     as_count,
     as_floats,
     as_number,
+    compiled,
     compiled_for_one_use,
     fit_scaling,
     flag,
@@ -141,7 +142,7 @@ def as_shape(shape: Any) -> tuple[int, int]:
     return height, width
 
 
-@compiled_for_one_use
+@compiled
 def _project_block(
     setup: tuple[Map, Array], _: None, rows: Array
 ) -> tuple[None, tuple[Array, Array]]:

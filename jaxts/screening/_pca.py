@@ -14,6 +14,7 @@ from jaxts._core import (
     Status,
     as_count,
     check_time_index,
+    compiled,
     compiled_for_one_use,
     flag,
     is_traced,
@@ -127,7 +128,7 @@ def screen_pca(model: PcaModel, series: Any) -> PcaResult:
     return report(PcaResult(t2, spe, alarm, jnp.asarray(status)), FEW_CALIBRATION_POINTS=FEW_ROWS)
 
 
-@compiled_for_one_use
+@compiled
 def _screen_block(
     setup: tuple[PcaModel, Array], _: None, rows: Array
 ) -> tuple[None, tuple[Array, ...]]:
@@ -144,8 +145,8 @@ def _statistics(model: tuple[Normal, Subspace], cells: Cells, wanted: Array) -> 
     # As in the textbook, rows are standardised by the sample standard deviation.
     squares = ((filled - normal.mean[None]) @ subspace.axes) ** 2 * (1 - 1 / subspace.rows)
     kept = subspace.kept.astype(squares.dtype)
-    t2, spe = (squares @ jnp.column_stack([kept / subspace.variances, 1 - kept])).T
-    return t2, spe
+    t2 = jnp.sum(squares * (kept / subspace.variances)[None], axis=1)
+    return t2, jnp.sum(squares * (1 - kept)[None], axis=1)
 
 
 def _subspace(moments: Moments, components: Array | None, varies: Array) -> Subspace:

@@ -12,7 +12,9 @@ from jaxtyping import Array
 from jaxts._core import Values, compiled, in_transform
 from jaxts.screening._blocks import BLOCK, pad_to, scan_blocks
 
-_SHORT_BLOCK = 64
+_SHORT_BLOCK = 256
+# A subject holds many rows. This is also the largest group that `only_where` takes.
+_LEAST_BLOCK = 64
 _ALIGNMENT = 64
 
 
@@ -25,10 +27,10 @@ def stream(
     serve every length, and it never holds a padded copy of the input or of the outputs.
     """
     length = len(rows[0])
-    block = _SHORT_BLOCK if length <= _SHORT_BLOCK or rows[0].ndim > 2 else BLOCK
-    # One row at a time is common, and cutting padding off would take longer than the row.
-    block = 1 if length == 1 else block
+    block = _block_for(rows[0])
     if in_transform(fixed, state, rows):
+        # Each length is traced anyway.
+        block = min(block, max(1, -(-length // _LEAST_BLOCK)) * _LEAST_BLOCK)
         return _traced(fixed, state, rows, step=step, block=block, static=tuple(static.items()))
     if length == block:
         return step(fixed, state, *rows, **static)
@@ -51,6 +53,14 @@ def stream(
         for output, leaf in zip(jax.tree.leaves(outputs), jax.tree.leaves(result), strict=True):
             output[start : start + block] = np.asarray(leaf)[padding:]
     return state, jax.device_put(outputs, may_alias=True)
+
+
+def _block_for(rows: Values) -> int:
+    if len(rows) == 1:  # Cutting padding off would take longer than the row.
+        return 1
+    if rows.ndim > 2:
+        return _LEAST_BLOCK
+    return _SHORT_BLOCK if len(rows) <= _SHORT_BLOCK else BLOCK
 
 
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
