@@ -72,7 +72,11 @@ def screened(rows: int, seed: int) -> tuple[screening.Result, np.ndarray]:
 
 
 def with_limits(fit: Callable[..., Any]) -> Peer:
-    return Peer("scikit-learn", lambda rows: lambda: (fit(rows), held_out_limit(rows, fit)))
+    def prepare(rows: np.ndarray) -> Call:
+        fit(NORMAL)  # Importing the peer is not timed.
+        return lambda: (fit(rows), held_out_limit(rows, fit))
+
+    return Peer("scikit-learn", prepare)
 
 
 def statistics(fit: Callable[..., Any]) -> Peer:
@@ -82,6 +86,11 @@ def statistics(fit: Callable[..., Any]) -> Peer:
 def sklearn_limit(_: screening.Model, rows: np.ndarray) -> Call:
     distance = mahalanobis(NORMAL)
     return lambda: np.quantile(distance(rows), 0.99)
+
+
+def batch_minisom(rows: np.ndarray) -> Call:
+    require("minisom")
+    return lambda: minisom(rows, online=False)
 
 
 def sklearn_nearest(model: screening.Map, rows: np.ndarray) -> Call:
@@ -146,7 +155,7 @@ CASES = [
         (100, 500),
         normal_rows,
         screening.fit_map,
-        Peer("MiniSom", lambda rows: lambda: minisom(rows, online=False)),
+        Peer("MiniSom", batch_minisom),
     ),
     Case(
         "screening.project",

@@ -17,7 +17,6 @@ from jaxts._core import (
     as_floats,
     as_number,
     compiled,
-    compiled_for_one_use,
     fit_scaling,
     flag,
     has_failed,
@@ -180,7 +179,7 @@ def _nearest(
     return jnp.max(jnp.where(tied, jnp.arange(len(units), dtype=jnp.int32)[None], 0), axis=1)
 
 
-@compiled_for_one_use
+@compiled
 def _fit(rows: Array, *settings: Any, shape: tuple[int, int], steps: int) -> Map:
     return train_map(rows, survey(rows), *settings, shape=shape, steps=steps)
 
