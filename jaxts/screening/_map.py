@@ -85,8 +85,8 @@ def fit_map(
 
     Each step finds the nearest unit b(x) of every row, over its observed cells, and then sets
     w[u] = Σ h(u, b(x)) x / Σ h(u, b(x)) with h = exp(-grid distance² / 2 width²). A unit with no
-    weight keeps its value. Sentinels and huge spikes are read as gaps, with a warning. The cost is
-    O(steps rows units variables).
+    weight keeps its value. Most steps overshoot that, which finds a closer fit. Sentinels and huge
+    spikes are read as gaps, with a warning. The cost is O(steps rows units variables).
 
     Args:
         rows: (rows, variables), NaN where missing. Distances are in the data's units, so
