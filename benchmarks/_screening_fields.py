@@ -45,8 +45,8 @@ def lapses(report: Report) -> None:
         "share of locations is missed, and reads anywhere from 0 dB to its true value. Errors are "
         "RMS in dB, against the average of the same tests before the lapses, or else against the "
         "average of six other visits, whose own noise no screening can remove. The median is "
-        "taken location by location; with six tests it does as well as screening. Ignoring the "
-        "map changes next to nothing, so its use is to show a subject's path."
+        "taken location by location; with six tests it does about as well as screening. Ignoring "
+        "the map changes next to nothing, so its use is to show a subject's path."
     )
     with report.table("Halifax: injected lapses", note) as rows:
         tests, _ = read(report)

@@ -118,8 +118,8 @@ def metal_etch(report: Report) -> None:
         "lack a step are left out. The 80 training wafers are shuffled, with `window=1`; `fit` "
         "warns that they are few. The three experiments have different means, which can be removed "
         "first. Matched limits are set on the test wafers, which no user can do. With the means "
-        "left in, plain Mahalanobis distance ranks the wafers better than `screen` does, by about "
-        "one faulty wafer, which is 4.8 points."
+        "left in, plain Mahalanobis distance ranks the wafers better than `screen` does, by two or "
+        "three faulty wafers, which are 4.8 points each."
     )
     with report.table("Metal etch", note) as rows:
         table = require("pandas").read_csv(report.data_file("metal_etch.csv.gz"))

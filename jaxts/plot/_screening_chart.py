@@ -31,8 +31,8 @@ def screening_chart(
     """Draw the alarm score, and below it some channels with their faults and repairs.
 
     Process events are shaded. `channels` holds names or positions; by default, the five with the
-    most faulty cells and then the largest scores in alarms. `times` has one entry for each
-    row. Without an empty `figure` to draw in, a new pyplot figure is made.
+    most faulty cells and then the largest scores in alarms. `times` has one entry for each row.
+    Without an empty `figure` to draw in, a new pyplot figure is made.
     """
     faults = screening.faults(result)
     faulty, repaired = np.asarray(result.sensor_fault), np.asarray(result.repaired)

@@ -31,6 +31,7 @@ from jaxts.screening._inputs import check_model, matched_table, query_status, se
 from jaxts.screening._limits import FEW_ROWS
 from jaxts.screening._memory import run_lengths
 from jaxts.screening._stream import stream
+from jaxts.screening._wild import extremes
 
 MAX_FAULTS = 8
 _LONGEST_PATIENCE = 1000
@@ -71,7 +72,7 @@ class Result(eqx.Module):
             the faulty one, or because another cell is about as much to blame.
         score: The worst statistic over its limit, so above 1 where there is an alarm.
         distance: The squared Mahalanobis distance of the cells that are observed, less those that
-            are stuck or impossible.
+            are stuck or sentinels.
         sensor_fault: The faulty cells. There are some exactly where the verdict is SENSOR.
         kind: The `Kind` of a faulty cell, from its fault so far. Most faults begin as spikes.
         onset: The first cell of each fault.
@@ -184,25 +185,28 @@ def _sentinels(model: Model, rows: Array) -> Bool[Array, "rows channels"]:
     return (rows == model.sentinels[None]) & (rows != 0)
 
 
+def _one_code(rows: Array, far: Array) -> Bool[Array, "rows channels"]:
+    """Each row's `far` cells, if all hold one value other than zero, as a new sentinel would."""
+    low, high = extremes(jax.lax.stop_gradient(rows), far, axis=1)
+    return far & ((low == high) & (low != 0))[:, None]
+
+
 @compiled_for_one_use
 def _screen_block(
     setup: tuple[Model, Array, Array], state: State, rows: Array, starts: Array, *, max_faults: int
 ) -> tuple[State, dict[str, Array]]:
     model, repair_ambiguous, status = setup
-    channels, normal, limits, manipulated = (
-        model.channels,
-        model.normal,
-        model.limits,
-        model.manipulated,
-    )
+    channels, normal, limits = model.channels, model.normal, model.limits
+    manipulated = model.manipulated
     cells = channels.read(rows)
     (last, run), runs = run_lengths(state.last, state.run, rows, starts)
     stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
     sentinel = _sentinels(model, rows) & cells.observed
     beyond_reach = (jnp.abs(cells.values) > _IMPOSSIBLE) & (channels.varies & ~manipulated)[None]
     impossible = sentinel | beyond_reach
+    outage = sentinel | _one_code(rows, beyond_reach & ~sentinel)
     # Readings that rest at abnormal values may be a shutdown, so those must face the search.
-    trusted = cells.observed & ~impossible & ~(stuck & (jnp.abs(cells.values) < limits.cell))
+    trusted = cells.observed & ~outage & ~(stuck & (jnp.abs(cells.values) < limits.cell))
     sudden = blame_sudden(normal, limits, manipulated, cells, trusted, max_faults)
     averages, lasting = blame_lasting(limits, manipulated, state.averages, cells, sudden, starts)
 
@@ -239,7 +243,7 @@ def _screen_block(
     overdue = runs.astype(rows.dtype) / limits.run.astype(rows.dtype)[None]
     # A sentinel may lie within the limits, but its row must score above 1.
     absurd = jnp.maximum(jnp.abs(cell_score) / limits.cell, 2)
-    evident = jnp.max(jnp.where(impossible, absurd, jnp.where(stuck, overdue, 0)), axis=1)
+    evident = jnp.max(jnp.where(outage, absurd, jnp.where(stuck, overdue, 0)), axis=1)
     found = {
         "alarm": sensor | event,
         "verdict": jnp.where(present, verdict, np.int8(Verdict.UNOBSERVED)),

@@ -44,7 +44,7 @@ def are_rare(wild: Float[Array, ""], readings: Float[Array, ""]) -> Bool[Array, 
     return wild <= jnp.ceil(_RARE_SHARE * readings)
 
 
-def extremes(readings: Array, kept: Array) -> tuple[Array, Array]:
-    """The least and the greatest of the kept readings, along axis 0."""
-    low = jnp.min(readings, axis=0, where=kept, initial=jnp.inf)
-    return low, jnp.max(readings, axis=0, where=kept, initial=-jnp.inf)
+def extremes(readings: Array, kept: Array, axis: int = 0) -> tuple[Array, Array]:
+    """The least and the greatest of the kept readings."""
+    low = jnp.min(readings, axis=axis, where=kept, initial=jnp.inf)
+    return low, jnp.max(readings, axis=axis, where=kept, initial=-jnp.inf)

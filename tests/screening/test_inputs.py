@@ -179,10 +179,12 @@ def test_a_loggers_sentinel_is_a_gap_in_training_and_a_sensor_fault_later():
     np.testing.assert_array_equal(result.alarm, result.score > 1)
 
 
-def test_impossible_readings_are_sensor_faults_however_many():
+def test_a_new_sentinel_is_a_sensor_fault_in_any_number_of_channels():
     series = plant(600, 2)
     series[50:60, :5] = series[300] = -9999
+    series[400] = 5000 + np.arange(CHANNELS)
     result = screen(series)
+    assert result.verdict[400] == Verdict.PROCESS
     assert result.replaced[series == -9999].all()
     assert np.std((result.repaired - plant(600, 2))[50:60, :5]) < 0.4
 
