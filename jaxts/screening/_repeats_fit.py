@@ -141,9 +141,9 @@ def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, i
     inflation = jnp.maximum(masked_mean(distance / jnp.maximum(freedom, 1), present), 1e-3)
     scores = normal_score(distance / inflation, freedom)
 
-    widths = jnp.asarray([max(shape) / 2, _SMOOTH_MAP], tests.dtype)
+    wide, narrowest = jnp.asarray([max(shape) / 2, _SMOOTH_MAP], tests.dtype)
     model = RepeatModel(
-        map=train_map(rows, training.survey, *widths, None, shape=shape, steps=STEPS),
+        map=train_map(rows, training.survey, wide, narrowest, None, shape=shape, steps=STEPS),
         scaling=scaling,
         noise=noise,
         limits=fit_outlier_limits(found.score(noise), compared, false_alarm),
