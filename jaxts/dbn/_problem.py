@@ -16,25 +16,24 @@ from jaxts._core import (
     StatusError,
     Values,
     as_count,
+    as_number,
     as_sequence_id,
-    compiled,
+    compiled_for_one_use,
     data_status,
     fit_scaling,
     flag,
     is_traced,
+    number_status,
     pad_front,
     position_in_sequence,
     report,
-    setting_status,
-    without_wild_values,
     worst,
 )
 from jaxts.dbn._bins import Binning
-from jaxts.dbn._columns import read_table
 from jaxts.dbn._counts import Score, TableScorer
-from jaxts.dbn._discretiser import STRAY_STATES, Discretiser, learn_states, padded, to_states
+from jaxts.dbn._discretiser import STRAY_STATES, Discretiser, learn_states, padded, tamed, to_states
 from jaxts.dbn._moments import LinearScorer
-from jaxts.dbn._rules import Rules, as_number, as_rules
+from jaxts.dbn._rules import Rules, as_rules
 from jaxts.dbn._scorer import Scorer
 
 MAX_PARENTS = 8
@@ -109,12 +108,11 @@ def learning_problem(
         )
     else:
         _check_shared(discretiser, continuous, num_states is None and limits is None)
-        dtype = discretiser.edges.dtype
-        values = padded(read_table(discretiser.columns, series, "series", dtype, sequence))
-        if continuous:
-            values, status = _tamed(values, discretiser.status)
+        values = padded(discretiser.read(series, "series", sequence))
+        if None in discretiser.columns.labels:
+            values, _, status = _tamed_by(discretiser, values)
             discretiser = dataclasses.replace(discretiser, status=status)
-    check_size(values.shape[1], max_lag, max_parents, 1 if continuous else discretiser.width)
+    _check_size(values.shape[1], max_lag, max_parents, 1 if continuous else discretiser.width)
     rules = as_rules(
         discretiser.columns,
         values.dtype,
@@ -152,7 +150,7 @@ def count_rows(series: Any) -> int:
         ) from None
 
 
-def check_size(variables: int, max_lag: int, max_parents: int, width: int) -> None:
+def _check_size(variables: int, max_lag: int, max_parents: int, width: int) -> None:
     if max(variables, width ** (max_parents + 1)) * variables * max_lag > MAX_CELLS:
         raise ValueError(
             f"{variables} variables of up to {width} states, with {max_lag} lags and {max_parents} "
@@ -170,10 +168,10 @@ def _check_shared(discretiser: Any, continuous: bool, alone: bool) -> None:
         raise ValueError("A continuous network needs a `discretiser` that was fitted to floats.")
 
 
-@compiled
-def _tamed(values: Array, status: Array) -> tuple[Array, Array]:
-    values, wild = without_wild_values(values)
-    return values, worst(status, wild)
+@compiled_for_one_use
+def _tamed_by(discretiser: Discretiser, values: Array) -> tuple[Array, ...]:
+    """A far level that the discretiser has seen, in a column with `limits`, is no sentinel."""
+    return tamed(values, jnp.any(discretiser.is_far_outside(values), axis=0), discretiser.status)
 
 
 def positions(values: Values, sequence: Values) -> Int[Array, " rows"]:
@@ -204,7 +202,7 @@ def make_scorer(
     )
 
 
-@compiled
+@compiled_for_one_use
 def _pose(
     values: Array,
     sequence: Array,
@@ -221,7 +219,7 @@ def _pose(
         discretiser.status,
         data_status(values),
         rules.status,
-        setting_status(smoothing),
+        number_status(smoothing),
         flag(jnp.sum(scorer.weights) < 2, Status.TOO_FEW_ROWS),
     )
     return Problem(values, position, discretiser, scaling, scorer, rules, smoothing, status)
