@@ -16,9 +16,9 @@ from jaxts._core import (
     compiled,
     narrow,
     pad_back,
-    padded_length,
     take_rows,
 )
+from jaxts.datasets._lengths import standard_length
 
 FaultKind = Literal["spike", "bias", "drift", "stuck", "noisy"]
 
@@ -54,7 +54,7 @@ def sensor_plant(
 
 def _padded(rows: Values) -> Values:
     """Later rows change no earlier draw, so these only spare a compilation for each length."""
-    return pad_back(rows, padded_length(len(rows), per_octave=4))
+    return pad_back(rows, standard_length(len(rows), rows))
 
 
 @compiled

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxts import screening
-from jaxts.plot._axes import new_figure
+from jaxts.plot._axes import new_figure, shorten_dates, time_axis
 from jaxts.screening._inputs import column_indices, matched_table
 
 if TYPE_CHECKING:
@@ -38,10 +38,9 @@ def screening_chart(
     faulty, repaired = np.asarray(result.sensor_fault), np.asarray(result.repaired)
     like = np.empty(faulty.shape[1], repaired.dtype)
     values = matched_table(series, "series", result.names, like).values
-    axis = np.arange(len(faulty)) if times is None else np.asarray(times)
-    for name, rows in (("series", values), ("times", axis)):
-        if len(rows) != len(faulty):
-            raise ValueError(f"`{name}` must have {len(faulty)} rows, but has {len(rows)}.")
+    if len(values) != len(faulty):
+        raise ValueError(f"`series` must have {len(faulty)} rows, but has {len(values)}.")
+    axis = time_axis(times, len(faulty))
     if channels is None:
         largest = np.nansum(np.asarray(result.cell_score)[np.asarray(result.alarm)] ** 2, axis=0)
         columns = sorted(np.lexsort((-largest, -faulty.sum(axis=0)))[:_DEFAULT_PANELS].tolist())
@@ -70,6 +69,7 @@ def screening_chart(
         name = result.names[column] if result.names else f"channel {column}"
         ax.set_ylabel(str(name), parse_math=False, rotation=0, ha="right", va="center")
         _name_faults(ax, axis, [fault for fault in faults if fault.column == column])
+    shorten_dates(top, axis)
     if times is None:
         figure.axes[-1].set_xlabel("row")
     handles = [h for ax in (top, *panels[:1]) for h in ax.get_legend_handles_labels()[0]]
