@@ -157,7 +157,7 @@ def bare_map(ax: Axes, model: screening.Map, position: np.ndarray) -> None:
 
 @functools.cache
 def plant() -> tuple[np.ndarray, screening.Result]:
-    rows = np.array(datasets.sensor_plant(jax.random.key(0), 1000 + 10 * ROWS[1], 5))
+    rows = np.array(datasets.sensor_plant(jax.random.key(0), 1000 + 10 * ROWS[1], num_channels=5))
     rows[1050::200, 1] += 5
     return rows[1000:], screening.screen(screening.fit(rows[:1000]), rows[1000:])
 
