@@ -1,19 +1,17 @@
 """Series that are long enough for the textbook VAR."""
 
-import functools
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
-from benchmarks.harness import Report, measure, measure_peer, require, speedup
+from benchmarks._var_rivals import Series, simulated
+from benchmarks.harness import Report, require
 from jaxts import var
 
-BATCH, ROWS, MAX_ORDER = 1000, 200, 8
+MAX_ORDER = 8
 TRIALS, TRAINING_ROWS, TEST_ROWS = 20, 250, 250
 
-Series = Float[np.ndarray, "rows variables"]
 
 # Lütkepohl models his data in log differences, of which the first 75 run to 1978.
 REAL = {
@@ -27,45 +25,6 @@ E1_ROWS = 75
 def real(report: Report, name: str) -> Series:
     file, prepare = REAL[name]
     return prepare(np.genfromtxt(report.data_file(file), delimiter=",", skip_header=1))
-
-
-def simulated(count: int, rows: int, radius: float) -> Float[np.ndarray, "count rows 3"]:
-    """Series from random VAR(2) processes of the given spectral radius."""
-    rng = np.random.default_rng(0)
-    companion = np.tile(np.eye(6, k=-3), (count, 1, 1))
-    companion[:, :3] = rng.normal(size=(count, 3, 6))
-    shrink = radius / np.abs(np.linalg.eigvals(companion)).max(axis=1)
-    first, second = (companion[:, :3, 3 * i : 3 * i + 3] for i in range(2))
-    first, second = first * shrink[:, None, None], second * shrink[:, None, None] ** 2
-    series = rng.normal(size=(rows + 100, count, 3, 1))
-    for t in range(2, len(series)):
-        series[t] += first @ series[t - 1] + second @ series[t - 2]
-    return np.ascontiguousarray(series[100:, :, :, 0].swapaxes(0, 1))
-
-
-def batch_against_statsmodels(report: Report) -> None:
-    note = (
-        f"{BATCH} simulated series of {ROWS} rows and 3 variables. Each fit chooses an order up to "
-        f"{MAX_ORDER} by AIC and refits at that order. statsmodels and the plain call are timed "
-        "on a tenth of them, and times are per series. The target for the batch is 30x."
-    )
-    with report.table("Least squares with order selection against statsmodels", note) as table:
-        peer = require("statsmodels.tsa.api").VAR
-        series = simulated(BATCH, ROWS, 0.8)
-        some = series[: BATCH // 10]
-        fit = functools.partial(var.fit_least_squares, max_order=MAX_ORDER)
-        batched = jax.jit(jax.vmap(fit))
-        theirs = measure_peer(lambda: [peer(s).fit(MAX_ORDER, ic="aic").k_ar for s in some], 3)
-        theirs = theirs.per(len(some))
-        for name, ours in {
-            "plain": measure(lambda: [fit(s).order for s in some], 3).per(len(some)),
-            "jit of vmap": measure(lambda: batched(series).order).per(BATCH),
-        }.items():
-            same = np.mean(np.asarray(ours.result)[: len(some)] == theirs.result)
-            table.append(
-                {"call": name, **ours.columns(), "peer (ms)": 1e3 * theirs.seconds}
-                | {"speed-up": speedup(ours, theirs), "same order": f"{same:.0%}"}
-            )
 
 
 def agreement_with_statsmodels(report: Report) -> None:

@@ -1,4 +1,4 @@
-"""VAR benchmarks.
+"""The accuracy of VARs.
 
 The real visual fields are the Budapest set of Kucur, Hollo and Sznitman (133 eyes, 38 points, as
 deviations from the age norm), the Halifax retest set of Artes, O'Leary, Nicolela, Chauhan and
@@ -10,17 +10,13 @@ not an untouched test of it; its coefficients always come from earlier visits or
 import warnings
 
 import jaxts
-from benchmarks import _var_fields, _var_long, _var_search
+from benchmarks import _var_fields, _var_long
 from benchmarks.harness import Report
 
 
 def run(report: Report) -> None:
     # Overfitting is part of what is measured here, so its warnings are expected.
     with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
-        # First, so that the process's peak memory is that of the search.
-        _var_search.at_scale(report)
-        _var_search.against_peers(report)
-        _var_long.batch_against_statsmodels(report)
         _var_long.agreement_with_statsmodels(report)
         _var_long.default_against_least_squares(report)
         _var_fields.slides_table(report)

@@ -1,16 +1,16 @@
 """One generation, and the loop over generations."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from jaxts._core import Status, as_count, flag, report, void_if_failed
+from jaxts._core import Status, as_count, as_floats, flag, report, void_if_failed, worst
 from jaxts.evolution._crossover import Crossover, one_point
-from jaxts.evolution._mutation import Mutation
+from jaxts.evolution._mutation import Mutation, mutation_status
 from jaxts.evolution._population import Members, Population, join
 from jaxts.evolution._selection import Selection, Tournament, truncation
 
@@ -28,7 +28,7 @@ class Operators(eqx.Module):
         crossover: Makes two children from each pair of parents.
         parents: Chooses as many parents as there are members, who pair off.
         survival: Chooses the next population from the members and their children.
-        elites: How many of the fittest survive for certain.
+        num_elites: How many of the fittest survive for certain.
         mutate_parents: Mutate the members as well as their children, which doubles the number of
             evaluations. The elites also compete in their unmutated form.
     """
@@ -37,11 +37,11 @@ class Operators(eqx.Module):
     crossover: Crossover = one_point
     parents: Selection = eqx.field(default_factory=Tournament)
     survival: Selection = truncation
-    elites: int = eqx.field(static=True, default=1)
+    num_elites: int = eqx.field(static=True, default=1)
     mutate_parents: bool = eqx.field(static=True, default=False)
 
     def __check_init__(self) -> None:
-        as_count(self.elites, "elites", minimum=0)
+        as_count(self.num_elites, "num_elites", minimum=0)
         for name in ("mutation", "crossover", "parents", "survival"):
             operator = getattr(self, name)
             if not callable(operator) or isinstance(operator, type):
@@ -91,32 +91,23 @@ def evolve(
         members: The first generation, an array or a pytree with an even number of members along
             axis 0.
         operators: The selection, crossover and mutation.
-        data: Any pytree, handed to `fitness`. New values here do not recompile, while a new
-            `fitness` function does.
+        data: Any pytree, handed to `fitness`, with frames as arrays. New arrays and floats here
+            do not recompile, while a new integer or a new `fitness` function does.
         generations: The number of steps.
         batch_size: Evaluate this many members at a time, to bound memory. By default, all at once.
     """
-    if not isinstance(operators, Operators):
-        raise ValueError(f"`operators` must be an `Operators`, not a {type(operators).__name__}.")
-    _check_members(members, operators.elites)
+    _check_operators(operators, _size(members))
     generations = as_count(generations, "generations", maximum=MAX_GENERATIONS)
-    batch_size = None if batch_size is None else as_count(batch_size, "batch_size")
-    result = _evolve(key, fitness, members, operators, data, generations, batch_size)
+    result = _evolve(key, _scorer(fitness, data, batch_size), members, operators, generations)
     return report(result, SOLVE_FAILED="No member has a usable fitness.")
 
 
 def evaluate(
-    fitness: FitnessFunction, members: Members, data: Any = None, batch_size: int | None = None
+    fitness: FitnessFunction, members: Members, *, data: Any = None, batch_size: int | None = None
 ) -> Population:
-    """The members with their scores, ready for `step`."""
-
-    def score(member: PyTree) -> Array:
-        scores = jnp.asarray(fitness(member, data))
-        return scores if eqx.is_inexact_array(scores) else scores.astype(float)
-
-    if batch_size is None:
-        return Population(members, jax.vmap(score)(members))
-    return Population(members, jax.lax.map(score, members, batch_size=batch_size))
+    """The members with their scores, ready for `step`. The arguments are those of `evolve`."""
+    _size(members)
+    return _evaluate(_scorer(fitness, data, batch_size), members)
 
 
 def step(
@@ -124,12 +115,52 @@ def step(
     fitness: FitnessFunction,
     population: Population,
     operators: Operators,
+    *,
     data: Any = None,
     batch_size: int | None = None,
 ) -> Population:
     """One generation: crossover, mutation, then survival. It is pure, for loops of your own."""
+    if not isinstance(population, Population):
+        raise ValueError("`population` must come from `evolution.evaluate` or an earlier step.")
+    _check_operators(operators, population.size)
+    return _step(key, _scorer(fitness, data, batch_size), population, operators)
+
+
+class _Scorer(NamedTuple):
+    fitness: FitnessFunction
+    data: Any
+    batch_size: int | None
+
+
+def _scorer(fitness: FitnessFunction, data: Any, batch_size: Any) -> _Scorer:
+    def as_array(leaf: Any) -> Any:
+        # Whatever is not an array is static, and each new value would compile.
+        if type(leaf) is float:
+            return jnp.asarray(leaf)
+        return as_floats(leaf, "data") if hasattr(leaf, "to_numpy") else leaf
+
+    batch_size = None if batch_size is None else as_count(batch_size, "batch_size")
+    return _Scorer(fitness, jax.tree.map(as_array, data), batch_size)
+
+
+@eqx.filter_jit
+def _evaluate(scorer: _Scorer, members: Members) -> Population:
+    def score(member: PyTree) -> Array:
+        with jax.default_matmul_precision("highest"):
+            scores = jnp.asarray(scorer.fitness(member, scorer.data))
+        return scores if eqx.is_inexact_array(scores) else scores.astype(float)
+
+    if scorer.batch_size is None:
+        return Population(members, jax.vmap(score)(members))
+    return Population(members, jax.lax.map(score, members, batch_size=scorer.batch_size))
+
+
+@eqx.filter_jit
+def _step(
+    key: PRNGKeyArray, scorer: _Scorer, population: Population, operators: Operators
+) -> Population:
     parent_key, crossover_key, mutation_key, survival_key = jax.random.split(key, 4)
-    size, elites = population.size, operators.elites
+    size, elites = population.size, operators.num_elites
 
     parents = operators.parents(parent_key, population.fitness, size)
     mothers, fathers = population.take(parents[::2]), population.take(parents[1::2])
@@ -139,7 +170,7 @@ def step(
         changing = (population.members, *changing)
         unchanged = population.take(truncation(key, population.fitness, elites))
     mutants = operators.mutation(mutation_key, join(*changing))
-    pool = join(unchanged, evaluate(fitness, mutants, data, batch_size))
+    pool = join(unchanged, _evaluate(scorer, mutants))
 
     # The elites have their places, so they are out of the draw for the others.
     best = truncation(key, pool.fitness, elites)
@@ -147,12 +178,19 @@ def step(
     return pool.take(jnp.concatenate([best, others.astype(best.dtype)]))
 
 
-def _check_members(members: Members, elites: int) -> None:
+def _size(members: Members) -> int:
     leaves = jax.tree.leaves(members)
     sizes = {len(leaf) if eqx.is_array(leaf) and leaf.ndim else None for leaf in leaves}
     size = sizes.pop() if len(sizes) == 1 else None
     if size is None:
         raise ValueError("`members` must be arrays that all have one member per entry of axis 0.")
+    return size
+
+
+def _check_operators(operators: Any, size: int) -> None:
+    if not isinstance(operators, Operators):
+        raise ValueError(f"`operators` must be an `Operators`, not a {type(operators).__name__}.")
+    elites = operators.num_elites
     if size % 2 or size <= max(elites, 1):
         raise ValueError(
             f"`members` must hold an even number of members, more than the {elites} elites, "
@@ -162,27 +200,23 @@ def _check_members(members: Members, elites: int) -> None:
 
 @eqx.filter_jit
 def _evolve(
-    key: PRNGKeyArray,
-    fitness: FitnessFunction,
-    members: Members,
-    operators: Operators,
-    data: Any,
-    generations: int,
-    batch_size: int | None,
+    key: PRNGKeyArray, scorer: _Scorer, members: Members, operators: Operators, generations: int
 ) -> Evolution:
     # The outcome of a search is a choice, which gradients hold fixed.
-    members, operators, data = jax.tree.map(
+    scorer, members, operators = jax.tree.map(
         lambda leaf: jax.lax.stop_gradient(leaf) if eqx.is_inexact_array(leaf) else leaf,
-        (members, operators, data),
+        (scorer, members, operators),
     )
 
     def advance(population: Population, key: PRNGKeyArray) -> tuple[Population, Array]:
-        population = step(key, fitness, population, operators, data, batch_size)
+        population = _step(key, scorer, population, operators)
         return population, jnp.max(population.fitness)
 
     with jax.default_matmul_precision("highest"):
-        first = evaluate(fitness, members, data, batch_size)
+        first = _evaluate(scorer, members)
         last, history = jax.lax.scan(advance, first, jax.random.split(key, generations))
     best = last.take(jnp.argmax(last.fitness)).members
-    status = flag(history[-1] == -jnp.inf, Status.SOLVE_FAILED)
+    status = worst(
+        flag(history[-1] == -jnp.inf, Status.SOLVE_FAILED), mutation_status(operators.mutation)
+    )
     return void_if_failed(Evolution(best, history[-1], history, last, status))

@@ -13,6 +13,7 @@ Children = tuple[Members, Members]
 Crossover = Callable[[PRNGKeyArray, Population, Population], Children]
 
 
+@jax.jit
 def one_point(key: PRNGKeyArray, mothers: Population, fathers: Population) -> Children:
     """Cut both parents at one random place, and swap the tails.
 
@@ -23,12 +24,14 @@ def one_point(key: PRNGKeyArray, mothers: Population, fathers: Population) -> Ch
     return _exchange(jnp.arange(genes, dtype=cut.dtype)[None] < cut, mothers, fathers)
 
 
+@jax.jit
 def uniform(key: PRNGKeyArray, mothers: Population, fathers: Population) -> Children:
     """Swap each gene, an entry of a member's first axis, with probability one half."""
     keep = jax.random.bernoulli(key, 0.5, (mothers.size, _num_genes(mothers)))
     return _exchange(keep, mothers, fathers)
 
 
+@jax.jit
 def best_parts(key: PRNGKeyArray, mothers: Population, fathers: Population) -> Children:
     """Build one child from the better-scoring version of each gene, and one at random.
 

@@ -13,9 +13,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtri
-from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, Integer, PRNGKeyArray
 
-from jaxts._core import Values, as_floats, as_positive, as_probability, is_traced
+from jaxts._core import (
+    Status,
+    Values,
+    as_count,
+    as_floats,
+    as_number,
+    as_positive,
+    flag,
+    is_traced,
+    number_status,
+    worst,
+)
 from jaxts.evolution._population import Members
 
 Mutation = Callable[[PRNGKeyArray, Members], Members]
@@ -31,9 +42,7 @@ class _Rate(eqx.Module):
     bound: float = eqx.field(static=True)
 
     def __init__(self, rate: Any) -> None:
-        self.value = as_probability(rate, "rate")
-        if self.value.ndim:
-            raise ValueError(f"`rate` must be one number, but has shape {self.value.shape}.")
+        self.value = as_number(rate, "rate", low=0, high=1)
         # Rounding up lets nearby rates share a compilation.
         exponent = 0 if is_traced(self.value) else math.frexp(float(self.value))[1]
         self.bound = min(2.0**exponent, 1.0)
@@ -78,6 +87,7 @@ class BitMutation(eqx.Module):
     def __init__(self, rate: Any) -> None:
         self.rate = _Rate(rate)
 
+    @jax.jit
     def __call__(
         self, key: PRNGKeyArray, members: Bool[Array, "size *genes"] | Integer[Array, "size *genes"]
     ) -> Array:
@@ -87,18 +97,20 @@ class BitMutation(eqx.Module):
 class IntegerMutation(eqx.Module):
     """Changes each integer with probability `rate`, within `low` to `high` inclusive.
 
-    A new value is drawn evenly, which suits labels. With `local`, the old value takes a step up or
-    down whose logarithm is even from 1 to the whole range, which suits quantities: it is what
-    flipping one bit of a binary code does. The bounds broadcast against one member.
+    A new value is drawn evenly, which suits labels. With `jumps`, (smallest, largest), the old
+    value moves up or down by an amount whose logarithm is even between those, which suits
+    quantities. The bounds broadcast against one member, and stop at the ends of its type.
     """
 
     rate: _Rate
     low: Values
     high: Values
-    local: bool = eqx.field(static=True)
+    jumps: tuple[int, int] | None = eqx.field(static=True)
 
-    def __init__(self, rate: Any, low: Any, high: Any, *, local: bool = False) -> None:
-        self.rate, self.local = _Rate(rate), local
+    def __init__(
+        self, rate: Any, low: Any, high: Any, *, jumps: tuple[int, int] | None = None
+    ) -> None:
+        self.rate, self.jumps = _Rate(rate), None if jumps is None else _as_jumps(jumps)
         bounds = _as_bounds(low, high)
         if not is_traced(bounds):
             if not all(np.all((np.abs(b) < 2**30) & (b == np.round(b))) for b in bounds):
@@ -107,16 +119,17 @@ class IntegerMutation(eqx.Module):
                 raise ValueError(f"`low` to `high` may span at most {_MAX_CHOICES} values.")
         self.low, self.high = (bound.astype(np.int32) for bound in bounds)
 
+    @jax.jit
     def __call__(self, key: PRNGKeyArray, members: Integer[Array, "size *genes"]) -> Array:
         def change(old: Array, draw: Array, pick: Callable[[Values], Array]) -> Array:
-            low, high = pick(self.low), pick(self.high)
-            choices = (high - low + 1).astype(draw.dtype)
-            if self.local:
-                signed = 2 * draw - 1
-                jump = jnp.copysign(jnp.exp(jnp.abs(signed) * jnp.log(choices)), signed)
-                new = old.astype(jnp.int32) + jump.astype(jnp.int32)
+            low, high = (pick(_representable(b, old.dtype)) for b in (self.low, self.high))
+            if self.jumps is None:
+                new = low + (draw * (high - low + 1).astype(draw.dtype)).astype(jnp.int32)
             else:
-                new = low + (draw * choices).astype(jnp.int32)
+                (smallest, largest), signed = self.jumps, 2 * draw - 1
+                size = smallest * jnp.exp(jnp.abs(signed) * math.log((largest + 1) / smallest))
+                jump = jnp.copysign(jnp.minimum(size, largest), signed)
+                new = old.astype(jnp.int32) + jump.astype(jnp.int32)
             return jnp.clip(new, low, high).astype(old.dtype)
 
         return self.rate.apply(key, members, change)
@@ -137,6 +150,7 @@ class GaussianMutation(eqx.Module):
         self.rate, self.scale = _Rate(rate), as_positive(scale, "scale")
         self.low, self.high = (b.astype(self.scale.dtype) for b in _as_bounds(low, high))
 
+    @jax.jit
     def __call__(self, key: PRNGKeyArray, members: Float[Array, "size *genes"]) -> Array:
         def change(old: Array, draw: Array, pick: Callable[[Values], Array]) -> Array:
             if not jnp.issubdtype(old.dtype, jnp.floating):
@@ -151,6 +165,36 @@ class GaussianMutation(eqx.Module):
             return jnp.clip(old + scale * noise, low, high)
 
         return self.rate.apply(key, members, change)
+
+
+def mutation_status(mutation: Mutation) -> Int[Array, ""]:
+    """The traced twin of the constructors' checks, for the built-in mutations in a pytree."""
+    built_in = BitMutation | IntegerMutation | GaussianMutation
+    statuses: list[Any] = [Status.OK]
+    for part in jax.tree.leaves(mutation, is_leaf=lambda node: isinstance(node, built_in)):
+        if isinstance(part, built_in):
+            statuses.append(number_status(jnp.asarray(part.rate.value), 0, 1))
+        if isinstance(part, IntegerMutation | GaussianMutation):
+            low, high = jnp.broadcast_arrays(part.low, part.high)
+            statuses.append(flag(~(low <= high), Status.BAD_SETTING))
+        if isinstance(part, GaussianMutation):
+            statuses.append(number_status(jnp.asarray(part.scale)))
+    return worst(*statuses)
+
+
+def _representable(bound: Values, dtype: Any) -> Values:
+    """A bound past the end of a narrow integer type would wrap round."""
+    if not jnp.issubdtype(dtype, jnp.integer):
+        return bound
+    limits = jnp.iinfo(dtype)
+    return jnp.clip(bound, max(limits.min, -(2**30)), min(limits.max, 2**30))
+
+
+def _as_jumps(jumps: Any) -> tuple[int, int]:
+    if np.shape(jumps) != (2,):
+        raise ValueError(f"`jumps` must be the smallest and the largest jump, but is {jumps!r}.")
+    smallest = as_count(jumps[0], "jumps")
+    return smallest, as_count(jumps[1], "jumps", smallest, _MAX_CHOICES)
 
 
 def _as_bounds(low: Any, high: Any) -> tuple[Values, Values]:

@@ -1,5 +1,6 @@
 """Choosing parents and survivors. Each operator maps (key, fitness, count) to indices."""
 
+import functools
 from collections.abc import Callable
 
 import equinox as eqx
@@ -8,18 +9,23 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxts._core import as_count
+from jaxts.evolution._population import nan_last
 
 Fitness = Float[Array, " size"]
 Chosen = Int[Array, " count"]
 Selection = Callable[[PRNGKeyArray, Fitness, int], Chosen]
 
+_compiled = functools.partial(jax.jit, static_argnames="count")
 
+
+@_compiled
 def truncation(key: PRNGKeyArray, fitness: Fitness, count: int) -> Chosen:
     """The `count` fittest, best first. It converges fastest and keeps the least variety."""
     del key
-    return jax.lax.top_k(fitness, count)[1]
+    return jax.lax.top_k(nan_last(fitness), count)[1]
 
 
+@_compiled
 def shuffle(key: PRNGKeyArray, fitness: Fitness, count: int) -> Chosen:
     """Distinct members in random order, whatever their fitness. As `parents`, everyone mates."""
     return jax.lax.top_k(jax.random.uniform(key, fitness.shape, jnp.float32), count)[1]
@@ -34,6 +40,7 @@ class Roulette(eqx.Module):
 
     replace: bool = eqx.field(static=True, default=False)
 
+    @_compiled
     def __call__(self, key: PRNGKeyArray, fitness: Fitness, count: int) -> Chosen:
         finite = jnp.isfinite(fitness)
         worst = jnp.min(fitness, where=finite, initial=jnp.inf)
@@ -56,7 +63,8 @@ class Tournament(eqx.Module):
     def __check_init__(self) -> None:
         as_count(self.size, "size")
 
+    @_compiled
     def __call__(self, key: PRNGKeyArray, fitness: Fitness, count: int) -> Chosen:
         entrants = jax.random.choice(key, len(fitness), (count, self.size))
-        winners = jnp.argmax(fitness[entrants], axis=1, keepdims=True)
+        winners = jnp.argmax(nan_last(fitness)[entrants], axis=1, keepdims=True)
         return jnp.take_along_axis(entrants, winners, axis=1)[:, 0]

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxts._core import as_count, compiled
+from jaxts._core import as_count, compiled, unnamed
 from jaxts.var._data import MAX_CELLS
 from jaxts.var._filter import steady_cholesky
-from jaxts.var._forecast import check_model
+from jaxts.var._history import check_model
 from jaxts.var._linear import LinearModel
 
 _SQUARINGS = 32
@@ -26,7 +26,7 @@ def impulse_response(
     """
     _check_linear(model)
     horizon = as_count(horizon, "horizon", 0, MAX_CELLS // model.num_variables**2)
-    return _respond(model, horizon=horizon, orthogonal=bool(orthogonal))
+    return _respond(unnamed(model), horizon=horizon, orthogonal=bool(orthogonal))
 
 
 def spectral_radius(model: LinearModel) -> Float[Array, ""]:
@@ -36,12 +36,13 @@ def spectral_radius(model: LinearModel) -> Float[Array, ""]:
     eigenvalue routine. The cost is O((lags variables)³).
     """
     _check_linear(model)
-    return _radius(model.weights)
+    return _radius(model.weights)[0]
 
 
 def is_stable(model: LinearModel) -> Bool[Array, ""]:
     """Whether the spectral radius is below 1, so that forecasts settle at a mean."""
-    return spectral_radius(model) < 1
+    _check_linear(model)
+    return _radius(model.weights)[1]
 
 
 def _check_linear(model: Any) -> None:
@@ -66,7 +67,8 @@ def _respond(model: LinearModel, *, horizon: int, orthogonal: bool) -> Array:
 
 
 @compiled
-def _radius(weights: Float[Array, "lags variables variables"]) -> Float[Array, ""]:
+def _radius(weights: Float[Array, "lags variables variables"]) -> tuple[Array, Array]:
+    """The spectral radius, and whether it is below 1."""
     lags, variables, _ = weights.shape
     shift = jnp.eye(lags * variables, k=-variables, dtype=weights.dtype)
     companion = shift.at[:variables].set(jnp.moveaxis(weights, 0, 1).reshape(variables, -1))
@@ -77,4 +79,7 @@ def _radius(weights: Float[Array, "lags variables variables"]) -> Float[Array, "
         return unit @ unit, size
 
     _, sizes = jax.lax.scan(square, companion, length=_SQUARINGS)
-    return jnp.exp(jnp.log(sizes) @ jnp.exp2(-jnp.arange(_SQUARINGS, dtype=sizes.dtype)))
+    radius = jnp.exp(jnp.log(sizes) @ jnp.exp2(-jnp.arange(_SQUARINGS, dtype=sizes.dtype)))
+    # The maxima may have lost the NaN of a failed model.
+    radius = jnp.where(jnp.any(jnp.isnan(weights)), jnp.nan, radius)
+    return radius, radius < 1

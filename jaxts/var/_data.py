@@ -1,6 +1,5 @@
 """Training data: checked and padded on the host, then standardised in compiled code."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,9 +12,8 @@ from jaxts._core import (
     Status,
     Values,
     as_count,
-    as_floats,
     as_matrix,
-    as_positive,
+    as_number,
     as_sequence_id,
     check_resolution,
     check_time_index,
@@ -25,9 +23,9 @@ from jaxts._core import (
     is_traced,
     masked_mean,
     narrow,
+    number_status,
     pad_front,
     padded_length,
-    setting_status,
     windows_ending_at,
     worst,
 )
@@ -74,20 +72,13 @@ class Panel(NamedTuple):
         return windows_ending_at(values, self.sequence, rows, order, lead=-1)[:, ::-1]
 
 
-def stack(series: Iterable[Any]) -> np.ndarray:
-    """Series of unequal length as one array for `jax.vmap`, with NaN rows in front of the short.
-
-    Missing rows in front change no result. It also stacks vectors, such as numeric times.
-    """
-    members = [as_floats(member, "series") for member in series]
-    if len({member.shape[1:] if member.ndim else None for member in members} - {None}) != 1:
-        raise ValueError("`series` must hold one or more arrays that have the same columns.")
-    return np.stack([pad_front(member, max(map(len, members))) for member in members])
+def standard_length(rows: int) -> int:
+    """The length that `rows` are padded to, so that a growing series seldom recompiles."""
+    return padded_length(rows, 32, 2 if rows > 256 else 1)
 
 
 def padded(values: Values, fill: float = np.nan) -> Values:
-    """Concrete rows brought to a standard length, so that a growing series seldom recompiles."""
-    return pad_front(values, padded_length(len(values), 32, 2 if len(values) > 256 else 1), fill)
+    return pad_front(values, standard_length(len(values)), fill)
 
 
 def as_table(
@@ -105,16 +96,10 @@ def as_table(
     check_resolution(values, "series")
     values = narrow(values, "series")
     if half_life is not None:
-        half_life = as_scalar(as_positive(half_life, "half_life", values.dtype), "half_life")
+        half_life = as_number(half_life, "half_life", values.dtype)
     if is_traced(values) and len(values):
         return Table(values, sequence, half_life)
     return Table(padded(values), padded(sequence, 0), half_life)
-
-
-def as_scalar(value: Values, name: str) -> Values:
-    if value.ndim:
-        raise ValueError(f"`{name}` must be one number, but has shape {value.shape}.")
-    return value
 
 
 def as_max_order(value: Any, table: Table, name: str = "max_order", minimum: int = 1) -> int:
@@ -166,7 +151,7 @@ def standardise(table: Table) -> Panel:
     weight = present.astype(values.dtype)
     status = worst(data_status(values), flag(jnp.sum(present) < 2, Status.TOO_FEW_ROWS))
     if table.half_life is not None:
-        setting = setting_status(jnp.asarray(table.half_life))
+        setting = number_status(jnp.asarray(table.half_life))
         rows = jnp.arange(len(values), dtype=jnp.int32)
         last = jax.ops.segment_max(jnp.where(present, rows, -1), sequence, len(values))
         age = jnp.maximum(last[sequence] - rows, 0).astype(values.dtype)

@@ -6,9 +6,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxts._core import JohnsonPrediction, Names, Prediction, Scaling, Status, flag, storable, worst
 from jaxts.var import _memory
+from jaxts.var._errors import Noise, sources, unit_scale
 from jaxts.var._memory import LAST, Memory
 from jaxts.var._model import Elapsed, Model, Row, State
-from jaxts.var._noise import Noise, sources, unit_scale
 from jaxts.var._space import Space
 from jaxts.var._warp import BoxCox, WarpedPrediction
 

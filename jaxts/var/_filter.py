@@ -93,7 +93,9 @@ def _infer(
     covariance = absorb(absorb(joint).T)
     covariance = (covariance + covariance.T) / 2
     shift = (surprise @ links).reshape(-1, variables)
-    return shift, covariance, jnp.any(covariance != 0), jnp.maximum(jnp.diag(carried), 0)
+    # Unlike a maximum, this is sure to pass on the NaN of an overflow.
+    doubt = jnp.where(jnp.diag(carried) < 0, 0, jnp.diag(carried))
+    return shift, covariance, jnp.any(covariance != 0), doubt
 
 
 def steady_cholesky(covariance: Float[Array, "size size"]) -> Float[Array, "size size"]:

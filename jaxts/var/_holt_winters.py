@@ -22,7 +22,7 @@ from jaxts._core import (
     with_names,
     worst,
 )
-from jaxts.var._data import MAX_CELLS, NEED_ROWS, Table, as_table, standardise
+from jaxts.var._data import MAX_CELLS, NEED_ROWS, Table, as_table, standardise, zero_filled
 from jaxts.var._model import Elapsed, Model, Row, State, count_rows
 from jaxts.var._search import Norm, as_norm, as_population, loss
 
@@ -54,7 +54,8 @@ class HoltWintersModel(Model):
         return jnp.diag(jnp.where(memory > 0, self.variance, 1))
 
     def absorb(self, memory: Row, state: State, row: Row, elapsed: Elapsed) -> State:
-        return _smooth(self.gains, memory, state, row)
+        smoothed = _smooth(self.gains, state, row - state[0] - state[1])
+        return jnp.where(memory[None] > 0, smoothed, _first_state(row))
 
     def remember(self, memory: Row, state: State, row: Row, elapsed: Elapsed) -> Row:
         return count_rows(memory, row)
@@ -93,23 +94,27 @@ def fit_holt_winters(
     return report(model, TOO_FEW_ROWS=NEED_ROWS)
 
 
-def _smooth(gains: Gains, age: Row, state: State, row: Row) -> State:
+def _first_state(row: Row) -> State:
+    return jnp.stack([row, jnp.zeros_like(row)])
+
+
+def _smooth(gains: Gains, state: State, error: Row) -> State:
     level, trend = state
-    step = gains[:, 0] * (row - level - trend)
-    updated = jnp.stack([level + trend + step, trend + gains[:, 1] * step])
-    return jnp.where(age[None] > 0, updated, jnp.stack([row, jnp.zeros_like(row)]))
+    step = gains[:, 0] * error
+    return jnp.stack([level + trend + step, trend + gains[:, 1] * step])
 
 
 def _total_loss(gains: Gains, values: Float[Array, "rows variables"], norm: Norm) -> Row:
-    def advance(carry: tuple[Row, State, Row], row: Row) -> tuple[tuple[Row, State, Row], None]:
-        age, state, total = carry
-        forecast = state[0] + state[1]
-        filled = jnp.where(jnp.isnan(row), forecast, row)
-        total += jnp.where(age > 0, loss(filled - forecast, norm), 0)
-        return (count_rows(age, row), _smooth(gains, age, state, filled), total), None
+    def advance(carry: tuple[State, Row], row: Row) -> tuple[tuple[State, Row], None]:
+        state, total = carry
+        error = jnp.where(jnp.isnan(row), 0, zero_filled(row) - state[0] - state[1])
+        return (_smooth(gains, state, error), total + loss(error, norm)), None
 
-    zeros = jnp.zeros_like(gains.T)
-    return jax.lax.scan(advance, (zeros[0], zeros, zeros[0]), values)[0][2]
+    # A level that waits at the first value makes no error until that has passed.
+    first = jnp.take_along_axis(values, jnp.argmin(jnp.isnan(values), axis=0)[None], axis=0)[0]
+    return jax.lax.scan(advance, (_first_state(zero_filled(first)), jnp.zeros_like(first)), values)[
+        0
+    ][1]
 
 
 @compiled

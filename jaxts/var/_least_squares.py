@@ -46,7 +46,12 @@ class OrderSelection(eqx.Module):
 
     def best(self, criterion: Criterion = "aic") -> Int[Array, ""]:
         """The order at which `criterion` is least."""
-        return jnp.argmin(getattr(self, _as_criterion(criterion)), axis=-1).astype(jnp.int32)
+        return _least(getattr(self, _as_criterion(criterion)))
+
+
+@compiled
+def _least(scores: Float[Array, "*batch orders"]) -> Int[Array, "*batch"]:
+    return jnp.argmin(scores, axis=-1).astype(jnp.int32)
 
 
 class _Design(NamedTuple):

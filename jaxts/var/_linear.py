@@ -13,7 +13,6 @@ from jaxts._core import (
     Status,
     Values,
     as_floats,
-    column_names,
     compiled,
     flag,
     is_traced,
@@ -21,10 +20,9 @@ from jaxts._core import (
     narrow,
     report,
     storable,
-    with_names,
     worst,
 )
-from jaxts.var._data import MAX_LAGGED, NEED_ROWS, Panel, Table, as_table, standardise, zero_filled
+from jaxts.var._data import MAX_LAGGED, Panel, zero_filled
 from jaxts.var._model import Elapsed, Model, Row, State
 
 # Explanations of the statuses that `assemble` sets.
@@ -59,18 +57,22 @@ class LinearModel(Model):
 
     @property
     def coefficients(self) -> Float[Array, "lags output input"]:
-        scale = self.scaling.scale
-        return self.weights * (scale[..., None, :, None] / scale[..., None, None, :])
+        return _coefficients(self.weights, self.scaling)
 
     @property
     def intercept(self) -> Float[Array, " variables"]:
-        carried = self.coefficients * self.scaling.offset[..., None, None, :]
-        return self.scaling.restore(self.bias) - jnp.sum(carried, axis=(-3, -1))
+        return _intercept(self.weights, self.bias, self.scaling)
 
     @property
     def covariance(self) -> Float[Array, "variables variables"]:
-        scale = self.scaling.scale
-        return self.noise_covariance * scale[..., :, None] * scale[..., None, :]
+        return _covariance(self.noise_covariance, self.scaling)
+
+    def first_relevant_row(self, history: np.ndarray) -> int:
+        # A full set of lags without a gap hides everything before it.
+        lags, gaps = len(self.weights), np.flatnonzero(np.isnan(history)) // self.num_variables
+        edges = np.concatenate([[-1], gaps, [len(history)]])
+        ends = edges[1:][np.diff(edges) > lags]
+        return int(ends[-1]) - lags if len(ends) else 0
 
     def start(self) -> tuple[Int[Array, ""], State]:
         return jnp.zeros((), jnp.int32), jnp.zeros_like(self.weights[:, 0])
@@ -89,6 +91,23 @@ class LinearModel(Model):
 
     def remember(self, memory: Array, state: State, row: Row, elapsed: Elapsed) -> Array:
         return memory + 1
+
+
+# These three also serve a batch of models, whose axes come first.
+@compiled
+def _coefficients(weights: Array, scaling: Scaling) -> Array:
+    return weights * (scaling.scale[..., None, :, None] / scaling.scale[..., None, None, :])
+
+
+@compiled
+def _intercept(weights: Array, bias: Array, scaling: Scaling) -> Array:
+    carried = _coefficients(weights, scaling) * scaling.offset[..., None, None, :]
+    return scaling.restore(bias) - jnp.sum(carried, axis=(-3, -1))
+
+
+@compiled
+def _covariance(standard: Array, scaling: Scaling) -> Array:
+    return standard * scaling.scale[..., :, None] * scaling.scale[..., None, :]
 
 
 def assemble(
@@ -127,26 +146,6 @@ def scatter_of(residuals: Float[Array, "rows variables"]) -> tuple[Array, Float[
     counts = jnp.sum(observed, axis=0, dtype=residuals.dtype)
     stretched = zero_filled(residuals) * jnp.sqrt(rows / jnp.maximum(counts, 1))[None]
     return stretched.T @ stretched, rows
-
-
-def fit_noise(series: Any, *, differenced: bool = False, sequence_id: Any = None) -> LinearModel:
-    """The noise model, VAR(0): forecast the mean or, if `differenced`, the last value.
-
-    Any other model has to beat both to be of use. The cost is O(rows variables²).
-    """
-    model = _fit_noise(as_table(series, sequence_id), differenced=bool(differenced))
-    model = with_names(model, column_names(series, "series"))
-    return report(model, TOO_FEW_ROWS=NEED_ROWS)
-
-
-@compiled
-def _fit_noise(table: Table, *, differenced: bool) -> LinearModel:
-    panel = standardise(table)
-    before = panel.lags(panel.values, 1)[:, 0] if differenced else 0
-    scatter, rows = scatter_of(panel.values - before)
-    weights = jnp.eye(len(scatter), dtype=scatter.dtype)[None] * float(differenced)
-    freedom = rows if differenced else rows - 1
-    return assemble(panel, weights, jnp.asarray(int(differenced)), scatter, freedom)
 
 
 def from_coefficients(

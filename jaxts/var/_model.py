@@ -5,6 +5,7 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import Names, NormalPrediction, Prediction, Scaling, Status, flag
@@ -36,6 +37,10 @@ class Model(eqx.Module):
     def typical_step(self) -> Float[Array, ""] | None:
         """The mean time between rows, if the model was fitted with `times`."""
         return None
+
+    def first_relevant_row(self, history: np.ndarray) -> int:
+        """The row before which `history` has no bearing on what follows it."""
+        return 0
 
     @abc.abstractmethod
     def start(self) -> tuple[Any, State]:

@@ -35,7 +35,7 @@ def neighbourhood(coordinates: Any, *, groups: Any = None) -> Float[np.ndarray, 
     labels = np.zeros(len(points)) if groups is None else np.asarray(groups)
     if labels.shape != (len(points),):
         raise ValueError(f"`groups` must have shape ({len(points)},), but has {labels.shape}.")
-    squared = np.sum((points[:, None] - points[None]) ** 2, axis=-1)
+    squared = np.sum([np.subtract.outer(axis, axis) ** 2 for axis in points.T], axis=0)
     linked = (labels[:, None] == labels[None]) & ~np.eye(len(points), dtype=bool)
     gaps = np.min(squared, axis=1, where=squared > 0, initial=np.inf)
     nearest = np.min(squared, axis=1, where=linked, initial=squared.max(), keepdims=True)

@@ -1,11 +1,12 @@
-"""Irregular visit times, reduced on the host to the time since the row before."""
+"""Irregular visit times, reduced to the time since the row before."""
 
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float, Int
 
-from jaxts._core import Values, as_vector, is_traced, narrow
+from jaxts._core import Status, Values, as_vector, flag, is_traced, masked_mean, narrow
 
 
 def as_times(times: Any, name: str, rows: int) -> Values:
@@ -44,3 +45,18 @@ def elapsed_since_previous(
         if unstamped.any():
             raise ValueError(f"`{name}` is missing in row {unstamped.argmax()}, which has values.")
     return narrow(steps, name, values.dtype)
+
+
+def typical_step(elapsed: Float[Array, " rows"]) -> Float[Array, ""]:
+    """The mean time between rows."""
+    return jnp.where(jnp.any(_is_step(elapsed)), masked_mean(elapsed, _is_step(elapsed)), 1)
+
+
+def in_typical_steps(elapsed: Values, step: Any) -> tuple[Float[Array, " rows"], Int[Array, ""]]:
+    """`elapsed` over `step`, or 1 where it is unknown, and BAD_SETTING unless time advances."""
+    backwards = flag(~_is_step(elapsed) & ~jnp.isnan(elapsed), Status.BAD_SETTING)
+    return jnp.where(_is_step(elapsed), elapsed, step) / step, backwards
+
+
+def _is_step(elapsed: Values) -> Array:
+    return jnp.isfinite(elapsed) & (elapsed > 0)

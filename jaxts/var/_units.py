@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Scaling, Status, flag, masked_mean, safe_sqrt, worst
+from jaxts._core import Scaling, Status, flag, masked_mean, number_status, safe_sqrt, worst
 from jaxts.var._data import Panel, Table, standardise, zero_filled
 from jaxts.var._warp import BoxCox
 
@@ -52,6 +52,6 @@ def _fit_transform(
     panel: Panel, values: Array, power: Array, same_quantity: bool
 ) -> tuple[BoxCox, Int[Array, ""]]:
     mean = _common(panel.scaling.offset, panel) if same_quantity else panel.scaling.offset
-    allowed = (power >= 0) & (power <= MAX_POWER)
+    allowed = number_status(power, 0, MAX_POWER) == Status.OK
     transform = BoxCox(jnp.where(allowed, power, 1), jnp.where(mean > 0, mean, 1))
     return transform, flag(~allowed | transform.like(values).excludes(values), Status.BAD_SETTING)

@@ -10,11 +10,11 @@ from jaxts import evolution
 from jaxts._core import (
     Status,
     as_count,
-    as_positive,
-    as_probability,
+    as_number,
     column_names,
     compiled,
     flag,
+    number_status,
     position_in_sequence,
     report,
     setting_status,
@@ -29,7 +29,6 @@ from jaxts.var._data import (
     Panel,
     Table,
     as_max_order,
-    as_scalar,
     as_table,
     standardise,
 )
@@ -55,10 +54,10 @@ class _Variant(NamedTuple):
 def fit_varga(
     key: PRNGKeyArray,
     series: Any,
+    *,
     max_order: int = 3,
     population: int = 64,
     generations: int = 1000,
-    *,
     seeded: bool = False,
     crossover: Literal["one_point", "rows"] = "one_point",
     sparsity: Any = None,
@@ -115,15 +114,17 @@ def fit_varga(
     )
     if mutation_rate is None:
         mutation_rate = 1 / (max_order * variables * (2 if crossover == "rows" else variables))
-    rate = as_scalar(as_probability(mutation_rate, "mutation_rate"), "mutation_rate")
+    rate = as_number(mutation_rate, "mutation_rate", low=0, high=1)
     if sparsity is not None:
-        sparsity = as_scalar(as_positive(sparsity, "sparsity", dtype), "sparsity")
+        sparsity = as_number(sparsity, "sparsity", dtype)
+    # Seeds need only fine changes, and a new link must be large enough to pay for itself at once.
+    jumps = (1 if seeded else ZERO // 100, ZERO // 5 if sparsity is None else ZERO)
     mutation = GenesThenOrder(
-        evolution.IntegerMutation(rate, 0, 2 * ZERO, local=True),
+        evolution.IntegerMutation(rate, 0, 2 * ZERO, jumps=jumps),
         None if sparsity is None else evolution.IntegerMutation(rate, ZERO, ZERO),
-        as_scalar(as_probability(order_rate, "order_rate"), "order_rate"),
+        as_number(order_rate, "order_rate", low=0, high=1),
     )
-    bound = as_scalar(as_positive(bound, "bound", dtype), "bound")
+    bound = as_number(bound, "bound", dtype)
     survival = evolution.Roulette() if survival is None else survival
     model = _fit(key, table, mutation, bound, sparsity, survival=survival, variant=variant)
     model = with_names(model, column_names(series, "series"))
@@ -142,10 +143,9 @@ def _fit(
     variant: _Variant,
 ) -> LinearModel:
     panel = standardise(table)
-    rates = jnp.stack([mutation.genes.rate.value, mutation.order_rate])
     settings = worst(
         setting_status(bound, *([] if sparsity is None else [sparsity])),
-        flag(~((rates >= 0) & (rates <= 1)), Status.BAD_SETTING),
+        number_status(jnp.stack([mutation.genes.rate.value, mutation.order_rate]), 0, 1),
     )
     scored = panel.observed & (position_in_sequence(panel.weight > 0, panel.sequence) > 0)[:, None]
     # Weighting by the variables' scales gives the error in the data's units, over `unit`.

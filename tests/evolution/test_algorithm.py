@@ -63,7 +63,7 @@ def test_a_pytree_of_integers_evolves_in_a_loop_of_ones_own():
     wanted = {"parent": np.array([2, 0, 1]), "lag": np.array([17, 3, 40])}
     mutations = {
         "parent": evolution.IntegerMutation(0.2, 0, 2),
-        "lag": evolution.IntegerMutation(0.3, 1, 50, local=True),
+        "lag": evolution.IntegerMutation(0.3, 1, 50, jumps=(1, 49)),
     }
 
     def fitness(links, wanted):
@@ -73,12 +73,11 @@ def test_a_pytree_of_integers_evolves_in_a_loop_of_ones_own():
         keys = dict(zip(members, jax.random.split(key), strict=True))
         return {name: mutations[name](keys[name], genes) for name, genes in members.items()}
 
-    operators = evolution.Operators(mutation, crossover=evolution.uniform, elites=2)
-    step = jax.jit(lambda key, old: evolution.step(key, fitness, old, operators, wanted))
+    operators = evolution.Operators(mutation, crossover=evolution.uniform, num_elites=2)
     members = {name: np.ones((16, 3), np.int32) for name in wanted}
-    population = evolution.evaluate(fitness, members, wanted)
+    population = evolution.evaluate(fitness, members, data=wanted)
     for key in jax.random.split(KEY, 60):
-        population = step(key, population)
+        population = evolution.step(key, fitness, population, operators, data=wanted)
     jax.tree.map(np.testing.assert_array_equal, population.take(0).members, wanted)
 
 

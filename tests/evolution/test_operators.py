@@ -76,11 +76,11 @@ def test_integers_cover_each_genes_own_range_and_keep_their_type():
     assert (set(genes[..., 0].flat), set(genes[..., 1].flat)) == ({0, 1, 2}, set(range(1, 121)))
 
 
-def test_local_steps_are_symmetric_and_of_every_size():
-    mutation = evolution.IntegerMutation(1.0, -5000, 5000, local=True)
+def test_jumps_are_symmetric_and_of_every_size():
+    mutation = evolution.IntegerMutation(1.0, -(10**5), 10**5, jumps=(10, 99_999))
     steps = np.asarray(mutate(mutation, np.zeros((20000, 1), np.int32)))
     assert np.mean(steps > 0) == pytest.approx(0.5, abs=0.02)
-    decades = np.histogram(np.abs(steps), [1, 10, 100, 1000, 10000])[0] / steps.size
+    decades = np.histogram(np.abs(steps), 10 ** np.arange(1, 6))[0] / steps.size
     np.testing.assert_allclose(decades, 0.25, atol=0.02)
 
 

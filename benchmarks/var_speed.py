@@ -1,27 +1,38 @@
-"""The speed of VARGA, beside evosax and pymoo."""
+"""The speed of VARGA, and of many least-squares fits."""
 
 import functools
 import itertools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from benchmarks._var_rivals import BOUND, evosax_search, simulated, total_errors
 from benchmarks.harness import Report, Timing, measure, measure_peer, require, speedup
-from jaxts import datasets, evolution, var
+from jaxts import StatusWarning, datasets, evolution, var
 
 VARIABLES, ORDER, ROWS, POPULATION, GENERATIONS = 9, 2, 25, 64, 1000
-GENES, BOUND, SEEDS = ORDER * VARIABLES**2, 1.25, 5
+GENES, SEEDS = ORDER * VARIABLES**2, 5
 PYMOO_GENERATIONS, COHORT_GENERATIONS = 50, 8
+BATCH, BATCH_ROWS, MAX_ORDER = 1000, 200, 8
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "as in the slides": {},
     "rows, truncation": {"crossover": "rows", "survival": evolution.truncation},
     "seeded, rows": {"seeded": True, "crossover": "rows"},
 }
+
+
+def run(report: Report) -> None:
+    # These fits have about as many coefficients as rows.
+    with warnings.catch_warnings(action="ignore", category=StatusWarning):
+        # First, so that the process's peak memory is that of the search.
+        at_scale(report)
+        against_peers(report)
+    batch_against_statsmodels(report)
 
 
 @functools.cache
@@ -34,14 +45,6 @@ def task() -> Float[np.ndarray, "25 9"]:
     """Nine points of one simulated eye, standardised so that all libraries score alike."""
     series = next(eye for eye in cohort() if not np.isnan(eye[-ROWS]).any())[-ROWS:, :VARIABLES]
     return (series - series.mean(axis=0)) / series.std(axis=0)
-
-
-def total_errors(population: Float[Any, "members genes"]) -> Float[Any, " members"]:
-    """VARGA's fitness for a peer, as one matrix product in NumPy or JAX."""
-    padded = np.vstack([np.zeros((ORDER - 1, VARIABLES), np.float32), task()])
-    lags = np.hstack([padded[ORDER - lag : -lag] for lag in range(1, ORDER + 1)])
-    forecasts = population.reshape(-1, ORDER * VARIABLES) @ lags.T
-    return abs(forecasts.reshape(len(population), -1) - task()[1:].T.reshape(1, -1)).sum(axis=1)
 
 
 def against_peers(report: Report) -> None:
@@ -124,8 +127,30 @@ def at_scale(report: Report) -> None:
             )
 
 
+def batch_against_statsmodels(report: Report) -> None:
+    note = (
+        f"One jitted `vmap` over {BATCH} simulated series of {BATCH_ROWS} rows and 3 variables. "
+        f"Each fit chooses an order up to {MAX_ORDER} by AIC and refits at that order. statsmodels "
+        "is timed on a tenth of them, and times are per series. The target is 30x."
+    )
+    with report.table("A batch of least-squares fits against statsmodels", note) as table:
+        peer = require("statsmodels.tsa.api").VAR
+        series = simulated(BATCH, BATCH_ROWS, 0.8)
+        some = series[: BATCH // 10]
+        fit = jax.jit(jax.vmap(functools.partial(var.fit_least_squares, max_order=MAX_ORDER)))
+        ours = measure(lambda: fit(series).order).per(BATCH)
+        theirs = measure_peer(lambda: [peer(s).fit(MAX_ORDER, ic="aic").k_ar for s in some], 2)
+        theirs = theirs.per(len(some))
+        same = np.mean(np.asarray(ours.result)[: len(some)] == theirs.result)
+        table.append(
+            {**ours.columns(), "peer (ms)": 1e3 * theirs.seconds}
+            | {"speed-up": speedup(ours, theirs), "same order": f"{same:.0%}"}
+        )
+
+
 def _fit(key: PRNGKeyArray, generations: int, options: dict[str, Any]) -> var.LinearModel:
-    return var.fit_varga(key, task(), ORDER, POPULATION, generations, **options)
+    sizes = {"max_order": ORDER, "population": POPULATION, "generations": generations}
+    return var.fit_varga(key, task(), **sizes, **options)
 
 
 def _varga(key: PRNGKeyArray, generations: int, options: dict[str, Any]) -> Timing:
@@ -136,24 +161,8 @@ def _varga(key: PRNGKeyArray, generations: int, options: dict[str, Any]) -> Timi
 @functools.cache
 def _tuned_evosax() -> Callable[[PRNGKeyArray], Float[Array, ""]]:
     """A search that returns its least error, from the same first generation as VARGA's."""
-    algorithm = require("evosax.algorithms").SimpleGA(POPULATION, jnp.zeros(GENES))
-
-    def search(settings: tuple[float, float, float], key: PRNGKeyArray) -> Float[Array, ""]:
-        step, decay, crossover_rate = settings
-        parameters = algorithm.default_params.replace(crossover_rate=crossover_rate)
-
-        def generation(state: Any, key: PRNGKeyArray) -> tuple[Any, None]:
-            std = step * decay ** (state.generation_counter / GENERATIONS)
-            members, _ = algorithm.ask(key, state.replace(std=std), parameters)
-            return algorithm.tell(key, members, total_errors(members), state, parameters)[0], None
-
-        start_key, search_key = jax.random.split(key)
-        reach = BOUND / VARIABLES
-        members = jax.random.uniform(start_key, (POPULATION, GENES), minval=-reach, maxval=reach)
-        state = algorithm.init(key, members, total_errors(members), parameters)
-        state, _ = jax.lax.scan(generation, state, jax.random.split(search_key, GENERATIONS))
-        return state.best_fitness
-
+    errors = total_errors(task(), ORDER)
+    search = evosax_search(errors, (POPULATION, GENES), BOUND / VARIABLES, GENERATIONS)
     trial = jax.jit(search)
     grid = itertools.product((0.01, 0.03, 0.1), (1.0, 0.1, 0.01), (0.0, 0.5))
     best = min(grid, key=lambda settings: float(trial(settings, jax.random.key(0))))
@@ -161,9 +170,11 @@ def _tuned_evosax() -> Callable[[PRNGKeyArray], Float[Array, ""]]:
 
 
 def _pymoo() -> float:
+    errors = total_errors(task(), ORDER)
+
     class Forecasting(require("pymoo.core.problem").Problem):
         def _evaluate(self, members: np.ndarray, out: dict, *_: Any, **__: Any) -> None:
-            out["F"] = total_errors(members)
+            out["F"] = errors(members)
 
     return (
         require("pymoo.optimize")
