@@ -117,6 +117,11 @@ def of_process(call: Callable[..., Any]) -> Peer:
     return Peer("statsmodels", prepare)
 
 
+def forecast_interval(model: var.LinearModel, history: np.ndarray) -> Call:
+    fitted = require("statsmodels.tsa.api").VAR(history).fit(ORDER)
+    return lambda: fitted.forecast_interval(history[-ORDER:], HORIZON)
+
+
 def holt(key: Any, rows: np.ndarray) -> Call:
     model = require("statsmodels.tsa.api").Holt
     options = {"initialization_method": "known", "initial_trend": 0}
@@ -231,7 +236,7 @@ CASES = [
         ROWS,
         with_model,
         lambda model, history: var.forecast(model, history, HORIZON),
-        of_process(lambda peer, history: peer.forecast_interval(history[-ORDER:], HORIZON)),
+        Peer("statsmodels", forecast_interval),
     ),
     Case(
         "var.forecast, default model",

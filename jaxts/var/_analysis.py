@@ -10,7 +10,7 @@ from jaxts._core import as_count, compiled, unnamed
 from jaxts.var._data import MAX_CELLS
 from jaxts.var._filter import steady_cholesky
 from jaxts.var._history import check_model
-from jaxts.var._linear import LinearModel
+from jaxts.var._linear import LinearModel, shifted
 
 _SQUARINGS = 32
 
@@ -57,8 +57,7 @@ def _check_linear(model: Any) -> None:
 @compiled
 def _respond(model: LinearModel, *, horizon: int, orthogonal: bool) -> Array:
     def advance(recent: Array, _: None) -> tuple[Array, Array]:
-        latest = jnp.sum(model.weights @ recent, axis=0)
-        return jnp.concatenate([latest[None], recent[:-1]]), recent[0]
+        return shifted(recent, model.weighted(recent)), recent[0]
 
     scale = model.scaling.scale
     shocks = steady_cholesky(model.noise_covariance) if orthogonal else jnp.diag(1 / scale)

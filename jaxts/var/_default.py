@@ -55,11 +55,12 @@ class DefaultModel(Model):
         free = self.bias + jnp.einsum("loi,li->o", self.weights, state[LAST:])
         return jnp.where(memory.age > 0, self.share * shared + free, self.marginal[0])
 
-    def noise(self, memory: Memory, state: State, elapsed: Elapsed) -> Array:
+    def noise_variance(self, memory: Memory, state: State, elapsed: Elapsed) -> Row:
         known = sources(self.space, self.anchor, memory, state, elapsed)
-        variance = jnp.where(memory.age > 0, self.errors.variance(memory, known), self.marginal[1])
-        deviation = jnp.sqrt(variance)
-        return deviation[:, None] * self.errors.correlation * deviation[None]
+        return jnp.where(memory.age > 0, self.errors.variance(memory, known), self.marginal[1])
+
+    def noise_correlation(self) -> Array:
+        return self.errors.correlation
 
     def absorb(self, memory: Memory, state: State, row: Row, elapsed: Elapsed) -> State:
         return _memory.absorb(memory, state, row, elapsed)

@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxts._core import storable
 from jaxts.var._memory import MEAN, RECENT, Memory, level
-from jaxts.var._model import Elapsed, Row, State
+from jaxts.var._model import Elapsed, Row, State, correlation_of
 from jaxts.var._space import Space
 
 # The last sources in `sources` depend on the level.
@@ -111,5 +111,4 @@ def _correlation(scores: Array, weight: Array) -> Float[Array, "variables variab
     variables = scores.shape[1]
     weighted = used * jnp.max(weight, axis=1, keepdims=True)
     scatter = weighted.T @ used + variables * jnp.eye(variables, dtype=scores.dtype)
-    deviation = jnp.sqrt(jnp.diag(scatter))
-    return scatter / deviation[:, None] / deviation[None]
+    return correlation_of(scatter)

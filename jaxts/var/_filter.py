@@ -31,15 +31,23 @@ def run_filter(
 
     Time starts at the first row that has a value or lies `ahead` of the history.
     """
+    correlation = model.noise_correlation()
 
-    def advance(belief: Belief, inputs: tuple[Row, Elapsed, Array]) -> tuple[Belief, tuple]:
+    def advance(belief: Belief, inputs: tuple[Row, Elapsed, Array]) -> tuple[Belief, Array]:
         row, elapsed, started = inputs
         memory, state = belief.memory, belief.state
-        mean, noise = model.predict(memory, state, elapsed), model.noise(memory, state, elapsed)
+        mean = model.predict(memory, state, elapsed)
+        variance = model.noise_variance(memory, state, elapsed)
+
+        def infer() -> tuple[Array, Array, Array, Row]:
+            deviation = jnp.sqrt(variance)
+            noise = deviation[:, None] * correlation * deviation[None]
+            return _infer(model, belief, row - mean, noise, elapsed)
+
         no_shift = jnp.zeros((len(state) + 1, len(row)), row.dtype)
         inferred, covariance, uncertain, doubt = compute_if(
             started & (belief.uncertain | jnp.any(jnp.isnan(row))),
-            lambda: _infer(model, belief, row - mean, noise, elapsed),
+            infer,
             (no_shift, belief.covariance, jnp.array(False), jnp.zeros_like(mean)),
         )
         filled = jnp.where(jnp.isnan(row), mean + inferred[-1], row)
@@ -48,7 +56,7 @@ def run_filter(
             model.absorb(memory, state + inferred[:-1], filled, elapsed),
         )
         memory, state = choose(started, updated, (memory, state))
-        return Belief(memory, state, covariance, uncertain), (mean, jnp.diag(noise) + doubt)
+        return Belief(memory, state, covariance, uncertain), jnp.stack([mean, variance + doubt])
 
     memory, state = model.start()
     certain = jnp.zeros((state.size, state.size), state.dtype)
@@ -56,8 +64,8 @@ def run_filter(
         jnp.append(ahead | jnp.any(~jnp.isnan(rows), axis=1), True)
     )
     first = Belief(memory, state, certain, jnp.array(False))
-    last, (mean, variance) = jax.lax.scan(advance, first, (rows, elapsed, started))
-    return last, mean, variance
+    last, moments = jax.lax.scan(advance, first, (rows, elapsed, started))
+    return last, moments[:, 0], moments[:, 1]
 
 
 def _infer(

@@ -22,6 +22,7 @@ from jaxts._core import (
 )
 from jaxts.var._data import padded
 from jaxts.var._default import DefaultModel
+from jaxts.var._linear import LinearModel
 from jaxts.var._model import Model
 from jaxts.var._times import as_times, elapsed_since_previous, in_typical_steps
 
@@ -53,24 +54,33 @@ def as_history(model: Model, history: Any, times: Any) -> Values:
             f"`history` must have shape (rows, {model.num_variables}), as the model's training "
             f"data did, but has {values.shape}."
         )
+    if times is None and model.typical_step is not None:
+        raise ValueError("The model was fitted with `times`, so it needs the history's `times`.")
+    if times is not None and model.typical_step is None:
+        raise ValueError("`times` needs a model from `var.fit(..., times=)`.")
     if times is None:
         check_time_index(history, "history")
     return narrow(values, "history", model.scaling.scale.dtype)
+
+
+def relevant_part(model: Model, values: Values) -> Values:
+    """A linear model's history from its last lags without a gap, which hide all before them."""
+    if not isinstance(model, LinearModel) or not isinstance(values, np.ndarray):
+        return values
+    lags, gaps = len(model.weights), np.flatnonzero(np.isnan(values)) // values.shape[1]
+    edges = np.concatenate([[-1], gaps, [len(values)]])
+    ends = edges[1:][np.diff(edges) > lags]
+    return values[ends[-1] - lags :] if len(ends) else values
 
 
 def extended(
     model: Model, values: Values, horizon: int, times: Any, future_times: Any
 ) -> tuple[Values, Values]:
     """The history followed by `horizon` missing rows, and the time before each, both padded."""
-    timed = model.typical_step is not None
-    if timed and times is None:
-        raise ValueError("The model was fitted with `times`, so it needs the history's `times`.")
-    if not timed and not (times is None and future_times is None):
-        raise ValueError("`times` and `future_times` need a model from `var.fit(..., times=)`.")
     xp = jnp if is_traced(values) else np
     rows = xp.concatenate([values, np.full((horizon, values.shape[1]), np.nan, values.dtype)])
     elapsed = np.full(len(rows), np.nan, values.dtype)
-    if timed:
+    if times is not None:
         past = as_times(times, "times", len(values))
         future = np.full(horizon, np.nan, past.dtype)
         if future_times is not None:
@@ -83,19 +93,12 @@ def extended(
     return padded(rows), padded(elapsed)
 
 
-def leading_up(
-    model: Model, history: Any, horizon: int, times: Any, future_times: Any
-) -> tuple[Values, Values]:
-    """`extended`, without the rows and values that say nothing about what follows."""
-    values = as_history(model, history, times)
-    if isinstance(values, np.ndarray):
-        values = values[model.first_relevant_row(values) :]
-    rows, elapsed = extended(model, values, horizon, times, future_times)
-    if isinstance(model, DefaultModel):
-        # A sensor that had wild values will have more.
-        status = model.status if is_traced(model.status) else np.asarray(model.status)
-        rows = compute_if(status == Status.WILD_VALUES, lambda: _tamed(rows), rows)
-    return rows, elapsed
+def screened(model: Model, rows: Values) -> Values:
+    """`rows` without wild values if the model met any, since such a sensor will have more."""
+    if not isinstance(model, DefaultModel):
+        return rows
+    status = model.status if is_traced(model.status) else np.asarray(model.status)
+    return compute_if(status == Status.WILD_VALUES, lambda: _tamed(rows), rows)
 
 
 @compiled

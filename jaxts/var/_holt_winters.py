@@ -14,7 +14,7 @@ from jaxts._core import (
     Status,
     as_count,
     column_names,
-    compiled,
+    compiled_for_one_use,
     flag,
     judged,
     report,
@@ -50,8 +50,11 @@ class HoltWintersModel(Model):
     def predict(self, memory: Row, state: State, elapsed: Elapsed) -> Row:
         return jnp.where(memory > 0, state[0] + state[1], 0)
 
-    def noise(self, memory: Row, state: State, elapsed: Elapsed) -> Array:
-        return jnp.diag(jnp.where(memory > 0, self.variance, 1))
+    def noise_variance(self, memory: Row, state: State, elapsed: Elapsed) -> Row:
+        return jnp.where(memory > 0, self.variance, 1)
+
+    def noise_correlation(self) -> Array:
+        return jnp.eye(self.num_variables, dtype=self.variance.dtype)
 
     def absorb(self, memory: Row, state: State, row: Row, elapsed: Elapsed) -> State:
         smoothed = _smooth(self.gains, state, row - state[0] - state[1])
@@ -117,7 +120,7 @@ def _total_loss(gains: Gains, values: Float[Array, "rows variables"], norm: Norm
     ][1]
 
 
-@compiled
+@compiled_for_one_use
 def _fit(
     key: PRNGKeyArray, table: Table, *, population: int, generations: int, norm: Norm
 ) -> HoltWintersModel:

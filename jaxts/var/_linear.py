@@ -23,7 +23,7 @@ from jaxts._core import (
     worst,
 )
 from jaxts.var._data import MAX_LAGGED, Panel, zero_filled
-from jaxts.var._model import Elapsed, Model, Row, State
+from jaxts.var._model import Elapsed, Model, Row, State, correlation_of
 
 # Explanations of the statuses that `assemble` sets.
 OVERFITTED = (
@@ -67,30 +67,35 @@ class LinearModel(Model):
     def covariance(self) -> Float[Array, "variables variables"]:
         return _covariance(self.noise_covariance, self.scaling)
 
-    def first_relevant_row(self, history: np.ndarray) -> int:
-        # A full set of lags without a gap hides everything before it.
-        lags, gaps = len(self.weights), np.flatnonzero(np.isnan(history)) // self.num_variables
-        edges = np.concatenate([[-1], gaps, [len(history)]])
-        ends = edges[1:][np.diff(edges) > lags]
-        return int(ends[-1]) - lags if len(ends) else 0
+    def weighted(self, lags: Float[Array, "lags variables *any"]) -> Float[Array, "variables *any"]:
+        """Σ `weights`[i] `lags`[i], in standard units."""
+        return jnp.einsum("loi,li...->o...", self.weights, lags)
 
     def start(self) -> tuple[Int[Array, ""], State]:
         return jnp.zeros((), jnp.int32), jnp.zeros_like(self.weights[:, 0])
 
     def predict(self, memory: Array, state: State, elapsed: Elapsed) -> Row:
-        return self.bias + jnp.einsum("loi,li->o", self.weights, state)
+        return self.bias + self.weighted(state)
 
-    def noise(self, memory: Array, state: State, elapsed: Elapsed) -> Array:
+    def noise_variance(self, memory: Array, state: State, elapsed: Elapsed) -> Row:
         # Lags from before the first row stand at the mean, give or take a standard deviation.
         unknown = jnp.arange(len(state), dtype=jnp.int32) >= memory
-        doubt = jnp.sum(self.weights**2, axis=(0, 2), where=unknown[:, None, None])
-        return self.noise_covariance + jnp.diag(doubt)
+        doubt = jnp.sum(jnp.sum(self.weights**2, axis=2), axis=0, where=unknown[:, None])
+        return jnp.diag(self.noise_covariance) + doubt
+
+    def noise_correlation(self) -> Array:
+        return correlation_of(self.noise_covariance)
 
     def absorb(self, memory: Array, state: State, row: Row, elapsed: Elapsed) -> State:
-        return jnp.concatenate([row[None], state[:-1]])
+        return shifted(state, row)
 
     def remember(self, memory: Array, state: State, row: Row, elapsed: Elapsed) -> Array:
         return memory + 1
+
+
+def shifted(lags: Float[Array, "lags *shape"], latest: Float[Array, "*shape"]) -> Array:
+    """The lags one step later."""
+    return jnp.concatenate([latest[None], lags[:-1]])
 
 
 # These three also serve a batch of models, whose axes come first.
@@ -189,7 +194,7 @@ def _known(coefficients: Array, intercept: Array, covariance: Array) -> LinearMo
     model = LinearModel(
         weights=coefficients * (scale[None] / scale[:, None])[None],
         bias=intercept / scale,
-        noise_covariance=covariance / scale[None] / scale[:, None],
+        noise_covariance=correlation_of(covariance),
         order=jnp.asarray(len(coefficients), jnp.int32),
         search_errors=None,
         scaling=Scaling(jnp.zeros_like(scale), scale),

@@ -5,7 +5,6 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import Names, NormalPrediction, Prediction, Scaling, Status, flag
@@ -38,10 +37,6 @@ class Model(eqx.Module):
         """The mean time between rows, if the model was fitted with `times`."""
         return None
 
-    def first_relevant_row(self, history: np.ndarray) -> int:
-        """The row before which `history` has no bearing on what follows it."""
-        return 0
-
     @abc.abstractmethod
     def start(self) -> tuple[Any, State]:
         """The memory and the state before any row."""
@@ -51,8 +46,12 @@ class Model(eqx.Module):
         """The mean of the next row, affine in `state`."""
 
     @abc.abstractmethod
-    def noise(self, memory: Any, state: State, elapsed: Elapsed) -> Float[Array, "variables _"]:
-        """The covariance of the next row, given the state."""
+    def noise_variance(self, memory: Any, state: State, elapsed: Elapsed) -> Row:
+        """The variance of the next row, given the state."""
+
+    @abc.abstractmethod
+    def noise_correlation(self) -> Float[Array, "variables variables"]:
+        """The correlation of every row, given the state."""
 
     @abc.abstractmethod
     def absorb(self, memory: Any, state: State, row: Row, elapsed: Elapsed) -> State:
@@ -78,3 +77,8 @@ class Model(eqx.Module):
 def count_rows(age: Row, row: Row) -> Row:
     """How many rows have passed since each variable's first value, once `row` has too."""
     return jnp.where((age > 0) | ~jnp.isnan(row), age + 1, 0)
+
+
+def correlation_of(covariance: Float[Array, "size size"]) -> Float[Array, "size size"]:
+    deviation = jnp.sqrt(jnp.diag(covariance))
+    return covariance / deviation[:, None] / deviation[None]

@@ -22,7 +22,15 @@ from jaxts._core import (
 )
 from jaxts.var._data import MAX_CELLS, standard_length
 from jaxts.var._filter import run_filter, steady_cholesky
-from jaxts.var._history import FAILURES, check_model, in_model_units, leading_up
+from jaxts.var._history import (
+    FAILURES,
+    as_history,
+    check_model,
+    extended,
+    in_model_units,
+    relevant_part,
+    screened,
+)
 from jaxts.var._model import Model, State
 
 
@@ -44,7 +52,11 @@ def simulate(
     check_model(model)
     if history is None and times is not None:
         raise ValueError("`times` says when each row of `history` was taken, but there is none.")
-    past = None if history is None else leading_up(model, history, 0, times, None)
+    past = None
+    if history is not None:
+        values = relevant_part(model, as_history(model, history, times))
+        values, elapsed = extended(model, values, 0, times, None)
+        past = screened(model, values), elapsed
     length = as_count(length, "length", maximum=MAX_CELLS // model.num_variables)
     rows = length if is_traced(key, model.status, past) else standard_length(length)
     path = _simulate(key, unnamed(model), past, np.int32(length), rows=rows)
@@ -62,10 +74,11 @@ def _simulate(
     one = jnp.ones((), model.scaling.scale.dtype)
 
     def advance(known: tuple[Any, State], normal: Array) -> tuple[tuple[Any, State], Array]:
-        row = model.predict(*known, one) + steady_cholesky(model.noise(*known, one)) @ normal
+        row = model.predict(*known, one) + jnp.sqrt(model.noise_variance(*known, one)) * normal
         return (model.remember(*known, row, one), model.absorb(*known, row, one)), row
 
     normals = jax.random.normal(noise_key, (rows, model.num_variables), one.dtype)
+    normals @= steady_cholesky(model.noise_correlation()).T
     values = model.restore(jax.lax.scan(advance, start, normals)[1])
     # An unstable model may overflow in the padding alone.
     wanted = jnp.arange(rows, dtype=length.dtype)[:, None] < length

@@ -12,6 +12,7 @@ from jaxts._core import (
     choose,
     column_names,
     compiled,
+    compute_if,
     flag,
     interpolate,
     is_traced,
@@ -85,7 +86,11 @@ def autocovariances(panel: Panel, max_order: int) -> Float[Array, "lags+1 variab
     present = panel.weight > 0
     rows = jnp.arange(len(present))
     inside = (rows >= jnp.argmax(present)) & (rows[::-1] >= jnp.argmax(present[::-1]))
-    values = jnp.where(inside[:, None], jax.vmap(interpolate, 1, 1)(panel.values), 0)
+    values = compute_if(
+        jnp.any(inside[:, None] & ~panel.observed),
+        lambda: jnp.where(inside[:, None], jax.vmap(interpolate, 1, 1)(panel.values), 0),
+        zero_filled(panel.values),
+    )
     lagged = jnp.concatenate([values[:, None], zero_filled(panel.lags(values, max_order))], axis=1)
     moments = jnp.einsum("to,tli->loi", values, lagged) / jnp.sum(inside, dtype=values.dtype)
     variables = len(panel.varies)
@@ -102,21 +107,18 @@ def whittle(
     """
     lags = jnp.arange(len(moments) - 1, dtype=jnp.int32)
 
-    def extend(state: tuple[Array, ...], lag: Array) -> tuple[tuple[Array, ...], tuple]:
-        forward, backward, forward_noise, backward_noise = state
+    # The forward and the backward predictor are stacked, and each is updated from the other.
+    def extend(state: tuple[Array, Array], lag: Array) -> tuple[tuple[Array, Array], tuple]:
+        weights, noises = state
         # Entries from `lag` on are still zero, so indices that wrap round pick zeros or meet them.
-        unexplained = moments[lag + 1] - jnp.sum(forward @ moments[lag - lags], axis=0)
-        ahead = jnp.linalg.solve(backward_noise, unexplained.T).T
-        behind = jnp.linalg.solve(forward_noise, unexplained).T
-        mirror = lag - 1 - lags
-        state = (
-            (forward - ahead[None] @ backward[mirror]).at[lag].set(ahead),
-            (backward - behind[None] @ forward[mirror]).at[lag].set(behind),
-            forward_noise - ahead @ unexplained.T,
-            backward_noise - behind @ unexplained,
-        )
-        return state, (state[0], (state[2] + state[2].T) / 2)
+        unexplained = moments[lag + 1] - jnp.sum(weights[0] @ moments[lag - lags], axis=0)
+        unexplained = jnp.stack([unexplained.T, unexplained])
+        latest = jnp.linalg.solve(noises[::-1], unexplained).mT
+        weights -= latest[:, None] @ weights[::-1, lag - 1 - lags]
+        weights, noises = weights.at[:, lag].set(latest), noises - latest @ unexplained
+        return (weights, noises), (weights[0], (noises[0] + noises[0].T) / 2)
 
     none = jnp.zeros_like(moments[1:])
-    _, (weights, noises) = jax.lax.scan(extend, (none, none, moments[0], moments[0]), lags)
+    start = jnp.stack([none, none]), jnp.stack([moments[0], moments[0]])
+    _, (weights, noises) = jax.lax.scan(extend, start, lags)
     return jnp.concatenate([none[None], weights]), jnp.concatenate([moments[:1], noises])

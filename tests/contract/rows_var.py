@@ -23,6 +23,15 @@ def forecast(key, model, history):
     return var.forecast(model, history, 3)
 
 
+def one_step(key, model, history):
+    return var.one_step(model, history)
+
+
+def fit_halves(key, cohort, half_life):
+    # The same shapes and settings as the row of `var.fit`, whose compiled program this finds.
+    return var.fit_cohort([cohort[:-28], cohort[-28:]], half_life=half_life, max_order=2)
+
+
 ROWS = [
     Row(
         "var.fit",
@@ -34,6 +43,17 @@ ROWS = [
         waived={
             "test_awkward_columns_give_finite_results": "`tests/var` has these shapes already."
         },
+    ),
+    Row(
+        "var.fit_cohort",
+        fit=fit_halves,
+        predict=one_step,
+        train={"cohort": pair(56)},
+        query=PAIR["query"],
+        settings={"half_life": Setting(80.0)},
+        causal=True,
+        oversized=lambda: var.fit_cohort(np.ones((2, 4, 1000))),
+        variant=True,
     ),
     Row(
         "var.fit_least_squares",
@@ -48,23 +68,26 @@ ROWS = [
         predict=forecast,
         **SINGLE,
         oversized=lambda: var.fit_yule_walker(np.ones((100, 20)), 1000),
+        variant=True,
     ),
     Row(
         "var.fit_noise",
         fit=lambda key, series: var.fit_noise(series),
-        predict=lambda key, model, history: var.one_step(model, history),
+        predict=one_step,
         **SINGLE,
         causal=True,
+        variant=True,
     ),
     Row(
         "var.fit_varga",
         fit=lambda key, series, bound: var.fit_varga(
-            key, series, 1, 16, 60, norm="squared", bound=bound
+            key, series, max_order=1, population=16, generations=60, norm="squared", bound=bound
         ),
         predict=forecast,
         **SINGLE,
         settings={"bound": Setting(1.25)},
         oversized=lambda: var.fit_varga(None, np.ones((10, 76)), population=10**6),
+        variant=True,
         **SEARCH,
     ),
     Row(
@@ -72,6 +95,7 @@ ROWS = [
         fit=lambda key, series: var.fit_holt_winters(key, series, norm="squared"),
         predict=forecast,
         **SINGLE,
+        variant=True,
         **SEARCH,
     ),
 ]

@@ -13,6 +13,12 @@ KEY = jax.random.key(0)
 SERIES = simulated(60) / [1, 30, 0.1]
 
 
+def fit_varga(series, generations, **options):
+    return var.fit_varga(
+        KEY, series, max_order=2, population=32, generations=generations, **options
+    )
+
+
 def design(series):
     centred = series - series.mean(axis=0)
     padded = np.vstack([np.zeros(3), centred])
@@ -35,7 +41,7 @@ def least_error(series):
 def test_one_vmap_fits_unequal_and_awkward_series_as_in_the_slides():
     awkward = np.column_stack([SERIES[:, 0], SERIES[:, 0], np.ones(60)])
     cohort = var.stack([SERIES, SERIES[:35], SERIES[:2], hidden(SERIES, 0.2), awkward, SERIES[:1]])
-    fit = jax.jit(jax.vmap(lambda series: var.fit_varga(KEY, series, 2, 32, 1500)))
+    fit = jax.jit(jax.vmap(lambda series: fit_varga(series, 1500)))
     models = fit(cohort)
     coefficients, errors = np.asarray(models.coefficients), np.asarray(models.search_errors)
     status = jaxts.Status
@@ -57,7 +63,7 @@ def test_one_vmap_fits_unequal_and_awkward_series_as_in_the_slides():
 
 
 def test_the_seeded_search_starts_near_the_linear_programs_optimum():
-    model = var.fit_varga(KEY, SERIES, 2, 32, 50, seeded=True, crossover="rows")
+    model = fit_varga(SERIES, 50, seeded=True, crossover="rows")
     ratios = np.asarray(model.search_errors) / least_error(SERIES)
     assert 1 - 1e-5 < ratios[-1] <= ratios[0] < 1.01
 
@@ -67,9 +73,7 @@ def test_the_sparse_search_finds_the_true_links():
     series = np.random.default_rng(0).normal(size=(250, 3))
     for t in range(1, 250):
         series[t] += truth @ series[t - 1]
-    model = var.fit_varga(
-        KEY, series, 2, 32, 200, sparsity=4, crossover="rows", survival=evolution.truncation
-    )
+    model = fit_varga(series, 200, sparsity=4, crossover="rows", survival=evolution.truncation)
     np.testing.assert_array_equal(np.asarray(model.coefficients) != 0, [truth != 0, 0 * truth])
 
 
