@@ -35,6 +35,7 @@ class Scored(NamedTuple):
     truth: Float[np.ndarray, "origins horizon points"]
     forecasts: Float[np.ndarray, "origins 3 horizon points"]
     rivals: Float[np.ndarray, "origins rivals points"]
+    chance_low: Float[np.ndarray, "origins points"]
 
 
 RIVALS = ("last value", "running mean", "smoothed level", "pointwise trend")
@@ -147,8 +148,9 @@ def rolling_forecasts(report: Report) -> None:
     note = (
         "The same forecasts. A point is damaged if its mean so far is more than 6 dB below normal: "
         "the age norm for Budapest, and 29 dB for the others. The targets are 92% to 97%, and 88% "
-        "at damaged points. The last column instead picks the points whose new value is that low, "
-        "which favours large errors, so even calibrated intervals cover less there."
+        "at damaged points. The last two columns instead pick the points whose new value is that "
+        "low, which selects large errors: `if calibrated` is the coverage there if the values were "
+        "drawn from the forecasts themselves."
     )
     with report.table("Coverage of 95% intervals", note) as table:
         field_sets(report)
@@ -163,15 +165,17 @@ def _held_out_cohort(fields: FieldSet) -> Callable[[Any, Fields], var.Model]:
 
 
 def _roll(fields: FieldSet, model_for: Callable[[Any, Fields], var.Model], first: int) -> Scored:
-    records = []
+    records, low = [], HEALTHY[fields.name] - 6
     for patient, eye in zip(fields.patients, fields.eyes, strict=True):
         ahead = np.vstack([eye, np.full((HORIZON, eye.shape[1]), np.nan)])
         for visit in range(first, len(eye)):
             history = eye[:visit]
             p: Prediction = var.forecast(model_for(patient, history), history, HORIZON)
-            damaged = history.mean(axis=0) < HEALTHY[fields.name] - 6
+            damaged, chance_low = history.mean(axis=0) < low, np.asarray(p.cdf(low))[0]
             truth, forecasts = ahead[visit : visit + HORIZON], np.array([p.mean, *p.interval(0.95)])
-            records.append((visit, patient, damaged, truth, forecasts, _rivals(history)))
+            records.append(
+                (visit, patient, damaged, truth, forecasts, _rivals(history), chance_low)
+            )
     return Scored(*map(np.array, zip(*records, strict=True)))
 
 
@@ -208,6 +212,7 @@ def _coverage(scored: Scored, healthy: float) -> dict[str, Any]:
         "damaged, next": covered[:, 0][scored.damaged],
         f"damaged, {HORIZON} ahead": covered[:, -1][scored.damaged],
         "low outcomes": covered[:, 0][truth[:, 0] < healthy - 6],
+        "if calibrated": np.clip(scored.chance_low - 0.025, 0, 0.95) / scored.chance_low.mean(),
     }
     width = {"mean width (dB)": np.mean((upper - lower)[:, 0])}
     return width | {name: f"{np.nanmean(share):.1%}" for name, share in shares.items()}

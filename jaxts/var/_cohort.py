@@ -1,6 +1,6 @@
 """Many series of the same variables: stacked for `vmap`, or pooled in one default model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ def stack(series: Iterable[Any]) -> np.ndarray:
     Missing rows in front change no result. Frames take the first one's order of columns. It also
     stacks vectors, such as numeric times.
     """
-    given = list(series)
+    given = _members(series)
     names = column_names(given[0], "series") if given else None
     members = [
         as_floats(member, "series") if names is None else as_named_matrix(member, "series", names)
@@ -53,14 +53,15 @@ def fit_cohort(
     series from its own history, whether or not it was in the cohort.
 
     Args:
-        cohort: Series of any lengths, or an array (series, rows, variables) padded with NaN.
-        times: The times of each series' rows, if the spacing is irregular.
+        cohort: Series of any lengths in a list, a dictionary or a pandas `groupby`, or an array
+            (series, rows, variables) padded with NaN.
+        times: The times of each series' rows, in the same order, if the spacing is irregular.
         **options: As for `fit`.
     """
-    if hasattr(cohort, "shape"):
+    if _is_array(cohort):
         names, (rows, lengths) = None, _rows_of_array(cohort)
     else:
-        given = list(cohort)
+        given = _members(cohort)
         names = column_names(given[0], "cohort") if given else None
         members = [as_named_matrix(member, "cohort", names) for member in given]
         if len({member.shape[1] for member in members}) != 1:
@@ -70,14 +71,24 @@ def fit_cohort(
         rows, lengths = _joined(members), [len(member) for member in members]
     narrow(rows, "cohort")  # Only to refuse inf by this name: `fit` judges the unrounded values.
     if times is not None:
-        stamps = list(
-            times if is_traced(times) or not hasattr(times, "shape") else np.asarray(times)
-        )
+        # Iterating over a JAX array would compile.
+        stamps = _members(np.asarray(times) if _is_array(times) and not is_traced(times) else times)
         if len(stamps) != len(lengths):
             raise ValueError(f"`times` has {len(stamps)} series, but `cohort` has {len(lengths)}.")
         times = _joined([as_times(t, "times", n) for t, n in zip(stamps, lengths, strict=True)])
     labels = np.repeat(np.arange(len(lengths)), lengths)
     return with_names(fit(rows, times=times, sequence_id=labels, **options), names)
+
+
+def _is_array(data: Any) -> bool:
+    return hasattr(data, "shape") and not hasattr(data, "ngroups")
+
+
+def _members(cohort: Any) -> list[Any]:
+    """The series of a list, a dictionary, or a pandas `groupby`."""
+    if hasattr(cohort, "ngroups"):
+        return [member for _, member in cohort]
+    return list(cohort.values() if isinstance(cohort, Mapping) else cohort)
 
 
 def _rows_of_array(cohort: Any) -> tuple[Values, list[int]]:

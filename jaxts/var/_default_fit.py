@@ -9,6 +9,7 @@ from jaxts._core import (
     as_count,
     as_matrix,
     as_number,
+    check_aligned,
     column_names,
     is_traced,
     pad_front,
@@ -76,6 +77,7 @@ def fit(
 
     elapsed = None
     if times is not None:
+        check_aligned(series, "series", times, "times")
         rows = len(as_matrix(series, "series"))
         own = slice(len(values) - rows, None)
         stamps = as_times(times, "times", rows)

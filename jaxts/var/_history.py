@@ -10,6 +10,7 @@ from jaxts._core import (
     Status,
     Values,
     as_matrix,
+    check_aligned,
     check_time_index,
     column_names,
     compiled,
@@ -60,6 +61,7 @@ def as_history(model: Model, history: Any, times: Any) -> Values:
         raise ValueError("`times` needs a model from `var.fit(..., times=)`.")
     if times is None:
         check_time_index(history, "history")
+    check_aligned(history, "history", times, "times")
     return narrow(values, "history", model.scaling.scale.dtype)
 
 

@@ -21,7 +21,7 @@ def knapsack(bits, capacity):
 
 def test_it_finds_the_enumerated_optimum_among_nan_fitnesses():
     subsets = np.array(list(itertools.product([0, 1], repeat=12)))
-    result = evolution.evolve(KEY, knapsack, EMPTY, FLIPS, data=np.float32(15))
+    result = evolution.evolve(KEY, knapsack, EMPTY, FLIPS, data=15.0)
     assert result.fitness == pytest.approx((subsets @ VALUES)[subsets @ WEIGHTS <= 15].max())
     assert result.fitness == pytest.approx(np.asarray(result.best) @ VALUES)
     assert result.history.shape == (100,)
@@ -29,10 +29,10 @@ def test_it_finds_the_enumerated_optimum_among_nan_fitnesses():
 
 
 def test_a_search_with_no_usable_member_raises_without_recompiling():
-    evolution.evolve(KEY, knapsack, EMPTY, FLIPS, data=np.float32(15))
+    evolution.evolve(KEY, knapsack, EMPTY, FLIPS, data=15.0)
     other = evolution.Operators(evolution.BitMutation(0.2))
     with jax.no_tracing(True), pytest.raises(jaxts.StatusError, match="usable fitness"):
-        evolution.evolve(KEY, knapsack, EMPTY, other, data=np.float32(-1))
+        evolution.evolve(KEY, knapsack, EMPTY, other, data=-1.0)
 
 
 def test_a_batch_over_rates_and_data_isolates_its_failure():
@@ -52,10 +52,10 @@ def test_a_batch_over_rates_and_data_isolates_its_failure():
             batch_size=8,
         )
 
-    targets = np.array([[1, -2, 0.5], [np.nan] * 3, [0, 1, 2]])
-    results = jax.device_get(jax.jit(jax.vmap(search))(np.array([0.3, 0.3, 0.6]), targets))
+    targets = np.array([[1, -2, 0.5], [np.nan] * 3, [0, 1, 2], [np.nan] * 3])
+    results = jax.device_get(jax.jit(jax.vmap(search))(np.array([0.3, 0.3, 0.6, 2]), targets))
     np.testing.assert_allclose(results.best, targets, atol=0.05)
-    assert results.status.tolist() == [0, jaxts.Status.SOLVE_FAILED, 0]
+    assert results.status.tolist() == [0, jaxts.Status.SOLVE_FAILED, 0, jaxts.Status.BAD_SETTING]
     assert (np.diff(results.history[::2]) >= 0).all()
 
 

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from statsmodels.tsa.api import VAR
 
@@ -106,6 +107,22 @@ def test_gaps_in_a_history_are_marginalised_as_in_the_dense_gaussian():
     np.testing.assert_allclose(p.std, np.sqrt(variance[-9:]).reshape(3, 3), rtol=1e-3)
 
 
+def test_rows_before_the_last_full_lags_change_nothing_and_compile_nothing():
+    model, history = fit(SERIES), hidden(SERIES, 0.1)
+    history[-7:], history[-2, 1] = SERIES[-7:], np.nan
+    filtered = var.one_step(model, np.vstack([history[-20:], np.full((3, 3), np.nan)]))
+    var.forecast(model, history[-7:], 3)
+    with jax.no_tracing(True):
+        p = var.forecast(model, np.tile(history, (10, 1)), 3)
+    np.testing.assert_allclose([p.mean, p.std], [filtered.mean[-3:], filtered.std[-3:]], rtol=1e-5)
+
+
+def test_stacking_pads_in_front_and_matches_columns_by_name():
+    frame = pd.DataFrame(SERIES[:3], columns=list("abc"))
+    stacked = var.stack([frame, frame[list("cab")][1:]])
+    np.testing.assert_array_equal(stacked, [SERIES[:3], [[np.nan] * 3, *SERIES[1:3]]])
+
+
 def test_impulse_responses_and_stability_equal_statsmodels():
     model, responses = fit(SERIES), PEER.irf(6)
     for orthogonal, expected in ((False, responses.irfs), (True, responses.orth_irfs)):
@@ -124,12 +141,28 @@ def test_the_radius_of_unit_zero_complex_and_repeated_roots(lags, radius):
     assert var.is_stable(model) == (radius < 1)
 
 
+def test_a_failed_model_is_not_stable():
+    failed = jax.tree.map(
+        lambda leaf: leaf * np.nan if leaf.ndim else leaf, jax.device_get(fit(SERIES))
+    )
+    assert np.isnan(var.spectral_radius(failed)) and not var.is_stable(failed)
+
+
 def test_a_simulation_gives_back_its_model():
     model = var.from_coefficients(COEFFICIENTS, [1, 2, 3], NOISE)
     fitted = VAR(np.asarray(var.simulate(jax.random.key(0), model, 20000).values, float)).fit(2)
     np.testing.assert_allclose(fitted.coefs, COEFFICIENTS, atol=0.04)
     np.testing.assert_allclose(fitted.sigma_u, NOISE, atol=0.04)
     np.testing.assert_allclose(fitted.intercept, [1, 2, 3], atol=0.2)
+
+
+def test_a_path_is_the_start_of_a_longer_one_and_ignores_an_overflow_after_its_end():
+    model, key = var.from_coefficients([[[100.0]]]), jax.random.key(0)
+    longer = np.asarray(var.simulate(key, model, 9).values)
+    with jax.no_tracing(True):
+        np.testing.assert_array_equal(var.simulate(key, model, 5).values, longer[:5])
+    with pytest.raises(jaxts.StatusError, match="unstable"):
+        var.simulate(key, model, 30)
 
 
 def test_whittle_equals_the_dense_solve_and_minimises_aic():

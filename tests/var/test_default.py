@@ -116,13 +116,16 @@ def test_a_cohort_model_wins_on_new_eyes_and_covers_damaged_points():
     assert covered[scored & (means < 50 + 22)].mean() > 0.88
 
 
+@pytest.mark.filterwarnings("error")
 def test_time_may_be_in_any_unit_and_a_longer_wait_widens_the_interval():
     eye, years = (array[0, -8:].astype(float) for array in cohort())
     seconds = 1.7e9 + np.round(years * 600)
     forecasts = []
-    for times in (seconds - 1.7e9, seconds, pd.to_datetime(seconds, unit="s")):
+    dates = pd.to_datetime(seconds, unit="s")
+    zoned = dates.tz_localize("UTC").tz_convert("Asia/Tokyo")
+    for times in (seconds - 1.7e9, seconds, dates, zoned, dates.to_period("s"), dates.astype(str)):
         model = fit_fields([eye[:7]], [times[:7]])
-        forecasts.append(var.forecast(model, eye[:7], 1, times=times[:7], future_times=times[7:]))
+        forecasts.append(var.forecast(model, eye[:7], 1, times=times[:7], future_times=times[7]))
     for p in forecasts[1:]:
         np.testing.assert_allclose(p.interval(), forecasts[0].interval(), atol=1e-2)
     soon, late = (
@@ -130,6 +133,20 @@ def test_time_may_be_in_any_unit_and_a_longer_wait_widens_the_interval():
         for wait in (0.2, 5)
     )
     assert (late.std > soon.std).all()
+
+
+def test_a_cohort_may_be_an_array_a_dictionary_or_groups():
+    eyes, years = (array[:32] for array in cohort())
+    table = pd.DataFrame(eyes.reshape(512, 20)).assign(year=years.ravel())
+    groups = table.groupby(np.arange(512) // 16)
+    expected = fit_fields(eyes, years)
+    for given, times in [
+        (eyes, years),
+        (dict(enumerate(eyes)), dict(enumerate(years))),
+        (groups[list(range(20))], groups["year"]),
+    ]:
+        model = var.fit_cohort(given, times=times, neighbours=NEIGHBOURS, power=1.0)
+        np.testing.assert_array_equal(model.shared, expected.shared)
 
 
 def test_a_power_of_zero_models_the_logarithm():
@@ -170,6 +187,8 @@ ROWS = np.ones((4, 20))
         (lambda: var.fit(ROWS, times=[0, 1, 1, 2]), "`times` must increase.* row 2"),
         (lambda: var.fit(ROWS, times=[0, 1, np.nan, 2]), "`times` is missing in row 2"),
         (lambda: var.fit(ROWS, times=[0, 1]), "`times` must have one entry per row"),
+        (lambda: var.fit(ROWS, times=["2020-01", "2020-02", "soon", None]), "`times` has 'soon'"),
+        (lambda: var.fit(pd.DataFrame(ROWS), times=pd.Series(range(4))[::-1]), "different indexes"),
         (lambda: var.fit(ROWS, neighbours=GRID), "`var.neighbourhood`"),
         (lambda: var.fit(ROWS, neighbours=-NEIGHBOURS), "`neighbours`"),
         (lambda: var.fit(ROWS, power=3), "`power`"),
