@@ -259,7 +259,8 @@ CASES = [
         "var.simulate",
         f"{{}} rows of {VARIABLES}",
         ROWS,
-        lambda rows, seed: (least_squares(), jax.random.key(seed), range(rows)),
+        # An array carries the length, which must be static.
+        lambda rows, seed: (least_squares(), jax.random.key(seed), np.zeros((rows, 0))),
         lambda model, key, rows: var.simulate(key, model, len(rows)),
         of_process(lambda peer, key, rows: peer.simulate_var(len(rows))),
         takes_frames=False,
