@@ -139,7 +139,7 @@ def batch_against_statsmodels(report: Report) -> None:
         some = series[: BATCH // 10]
         fit = jax.jit(jax.vmap(functools.partial(var.fit_least_squares, max_order=MAX_ORDER)))
         ours = measure(lambda: fit(series).order).per(BATCH)
-        theirs = measure_peer(lambda: [peer(s).fit(MAX_ORDER, ic="aic").k_ar for s in some], 2)
+        theirs = measure_peer(lambda: [peer(s).fit(MAX_ORDER, ic="aic").k_ar for s in some], 3)
         theirs = theirs.per(len(some))
         same = np.mean(np.asarray(ours.result)[: len(some)] == theirs.result)
         table.append(

@@ -25,6 +25,8 @@ class DefaultModel(Model):
         marginal: Each variable's mean and variance, which forecast it until it has a value.
         spacing: The mean time between rows, if it was fitted with `times`.
         transform: The Box-Cox transform, if it was fitted with a `power`.
+        sentinels: The least and the greatest wild value in training, which count as gaps in any
+            history. Zero, which is never wild, stands for none.
     """
 
     shared: Float[Array, "mixtures signals"]
@@ -37,6 +39,7 @@ class DefaultModel(Model):
     marginal: Float[Array, "2 variables"]
     spacing: Float[Array, ""] | None
     transform: BoxCox | None
+    sentinels: Float[Array, " 2"] | None
     scaling: Scaling
     status: Int[Array, ""]
     names: Names = eqx.field(static=True, default=None)
@@ -69,6 +72,9 @@ class DefaultModel(Model):
         return _memory.remember(memory, state, row, elapsed)
 
     def standardise(self, values: Array) -> tuple[Array, Int[Array, ""]]:
+        if self.sentinels is not None:
+            marked = (values == self.sentinels[0]) | (values == self.sentinels[1])
+            values = jnp.where(marked & (values != 0), jnp.nan, values)
         standard, status = super().standardise(values)
         if self.transform is None:
             return standard, status

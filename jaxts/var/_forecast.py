@@ -80,8 +80,8 @@ def one_step(model: Model, history: Any, *, times: Any = None) -> Prediction:
     """The distribution of every row of `history` given the rows before it, in one pass.
 
     On the training series this gives the in-sample errors. On another, it gives a rolling
-    forecast with the model held fixed. Wild values are read as they stand, since telling them
-    from a jump takes later rows.
+    forecast with the model held fixed. Of wild values it skips only the default model's
+    `sentinels`, since telling any other from a jump takes later rows.
     """
     values = as_history(model, history, times)
     if not len(values):

@@ -96,7 +96,7 @@ def extended(
 
 
 def screened(model: Model, rows: Values) -> Values:
-    """`rows` without wild values if the model met any, since such a sensor will have more."""
+    """`rows` without new wild values if the model met any, since such a sensor will have more."""
     if not isinstance(model, DefaultModel):
         return rows
     status = model.status if is_traced(model.status) else np.asarray(model.status)

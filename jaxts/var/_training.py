@@ -89,6 +89,7 @@ def train(
         marginal=jnp.stack([training.mean, 1 + jnp.where(panel.seen, spread, jnp.max(spread))]),
         spacing=spacing,
         transform=transform,
+        sentinels=_sentinels(jnp.asarray(table.values), values),
         scaling=panel.scaling,
         status=worst(
             *statuses,
@@ -97,6 +98,13 @@ def train(
         ),
     )
     return judged(model)
+
+
+def _sentinels(given: Array, tame: Array) -> Float[Array, " 2"]:
+    given = jax.lax.stop_gradient(given)
+    wild = jnp.isfinite(given) & jnp.isnan(tame)
+    ends = jnp.min(given, where=wild, initial=jnp.inf), jnp.max(given, where=wild, initial=-jnp.inf)
+    return jnp.where(jnp.any(wild), jnp.stack(ends), 0)
 
 
 def _prepare(panel: Panel, elapsed: Array, neighbours: Array | None) -> _Training:

@@ -207,12 +207,28 @@ def test_bad_arguments_are_named(call, cause):
         call()
 
 
-def test_a_sentinel_counts_as_a_gap():
+def test_a_sentinel_counts_as_a_gap_however_much_of_a_history_it_fills():
     clean = np.random.default_rng(0).normal(size=(LONG, 3))
-    clean[[40, -2], 1] = np.nan
+    clean[[40, -4, -2, -1], 1] = np.nan
     marked = np.nan_to_num(clean, nan=-9999)
+
+    def predictions(series):
+        model, history = fit_long(series), series[-6:]
+        return [
+            p.interval() for p in (var.forecast(model, history, 2), var.one_step(model, history))
+        ]
+
     with pytest.warns(jaxts.StatusWarning, match="sentinel"):
-        p = var.forecast(fit_long(marked), marked, 2)
-    np.testing.assert_array_equal(
-        p.interval(0.95), var.forecast(fit_long(clean), clean, 2).interval(0.95)
-    )
+        found = predictions(marked)
+    jax.tree.map(np.testing.assert_array_equal, found, predictions(clean))
+
+
+def test_a_model_that_met_a_wild_value_skips_another():
+    series = np.random.default_rng(0).normal(size=(LONG, 3))
+    series[[40, -1], 1] = -9999, np.nan
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        model = fit_long(series)
+        spiked, gappy = (
+            var.forecast(model, h[-30:], 2) for h in (np.nan_to_num(series, nan=1e4), series)
+        )
+    np.testing.assert_array_equal(spiked.interval(), gappy.interval())
