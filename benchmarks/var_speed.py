@@ -91,7 +91,7 @@ def against_peers(report: Report) -> None:
         table.append({"search": "evosax", "error at 1000": target, **evosax.columns()})
         for name, options in VARIANTS.items():
             fits = [_fit(key, GENERATIONS, options) for key in keys]
-            errors = np.median([fit.search_errors for fit in fits], axis=0)
+            errors = np.median([np.asarray(fit.search_errors) for fit in fits], axis=0)
             row = {"search": f"VARGA, {name}", "error at 1000": errors[-1]}
             if errors[-1] > target:
                 table.append(row | {"generations needed": "not reached"})

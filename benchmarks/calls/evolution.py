@@ -102,11 +102,8 @@ def roulette(scores: np.ndarray, count: int) -> np.ndarray:
 def crossover(operator: Any, peer: Peer) -> Case:
     def parents(genes: int, seed: int) -> tuple[Any, ...]:
         key, values = members(genes, seed)
-        return (
-            key,
-            values,
-            *(evolution.Population(half, -(half**2)) for half in np.split(values, 2)),
-        )
+        halves: list[Any] = np.split(values, 2)
+        return (key, values, *(evolution.Population(half, -(half**2)) for half in halves))
 
     def call(key: Any, values: Any, mothers: Any, fathers: Any) -> Any:
         return operator(key, mothers, fathers)

@@ -16,7 +16,7 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d")
 def as_times(times: Any, name: str, rows: int) -> Values:
     """One number per row. Dates and durations become days, in float64."""
     if not is_traced(times):
-        stamps = np.atleast_1d(times)
+        stamps: Any = np.atleast_1d(times)
         if stamps.dtype.kind in "OU" and any(map(_is_date, stamps.flat)):
             stamps = np.array([_as_date(s, name) for s in stamps.flat]).reshape(stamps.shape)
         if stamps.dtype.kind == "M":
