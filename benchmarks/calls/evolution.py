@@ -3,7 +3,8 @@
 evosax's `SimpleGA` is jitted, and mutates every gene where these searches mutate one in 20. The
 operators are meant for compiled searches, where a call costs nothing; alone, on a small
 population, most of their time is the call. Their peers are pymoo's operators on bare arrays, or
-NumPy where pymoo has none. Every size is a new array shape, which compiles.
+NumPy where pymoo has none. Every size is a new array shape, which compiles. A batch of
+crossovers shares its parents.
 """
 
 import functools

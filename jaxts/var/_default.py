@@ -4,7 +4,17 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import JohnsonPrediction, Names, Prediction, Scaling, Status, flag, storable, worst
+from jaxts._core import (
+    JohnsonPrediction,
+    Names,
+    Prediction,
+    Scaling,
+    Status,
+    flag,
+    storable,
+    without_sentinels,
+    worst,
+)
 from jaxts.var import _memory
 from jaxts.var._errors import Noise, sources, unit_scale
 from jaxts.var._memory import LAST, Memory
@@ -26,7 +36,7 @@ class DefaultModel(Model):
         spacing: The mean time between rows, if it was fitted with `times`.
         transform: The Box-Cox transform, if it was fitted with a `power`.
         sentinels: The least and the greatest wild value in training, which count as gaps in any
-            history. Zero, which is never wild, stands for none.
+            history. Without any, they are the ends of the floating-point range.
     """
 
     shared: Float[Array, "mixtures signals"]
@@ -39,7 +49,7 @@ class DefaultModel(Model):
     marginal: Float[Array, "2 variables"]
     spacing: Float[Array, ""] | None
     transform: BoxCox | None
-    sentinels: Float[Array, " 2"] | None
+    sentinels: Float[Array, "2 1"] | None
     scaling: Scaling
     status: Int[Array, ""]
     names: Names = eqx.field(static=True, default=None)
@@ -72,9 +82,7 @@ class DefaultModel(Model):
         return _memory.remember(memory, state, row, elapsed)
 
     def standardise(self, values: Array) -> tuple[Array, Int[Array, ""]]:
-        if self.sentinels is not None:
-            marked = (values == self.sentinels[0]) | (values == self.sentinels[1])
-            values = jnp.where(marked & (values != 0), jnp.nan, values)
+        values = without_sentinels(values, self.sentinels)
         standard, status = super().standardise(values)
         if self.transform is None:
             return standard, status

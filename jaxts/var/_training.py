@@ -12,10 +12,10 @@ from jaxts._core import (
     choose,
     compiled_for_one_use,
     compute_if,
+    find_sentinels,
     flag,
     judged,
     masked_mean,
-    without_wild_values,
     worst,
 )
 from jaxts.var import _memory
@@ -64,7 +64,7 @@ def train(
     max_order: int,
 ) -> DefaultModel:
     """The default model of a checked table. `elapsed` is the time before each row."""
-    values, doubt = without_wild_values(jnp.asarray(table.values))
+    values, sentinels, doubt = find_sentinels(jnp.asarray(table.values))
     panel, transform = in_noise_units(table._replace(values=values), power, neighbours is not None)
     statuses, spacing, steps = [panel.status, doubt], None, jnp.ones_like(panel.weight)
     if elapsed is not None:
@@ -89,7 +89,8 @@ def train(
         marginal=jnp.stack([training.mean, 1 + jnp.where(panel.seen, spread, jnp.max(spread))]),
         spacing=spacing,
         transform=transform,
-        sentinels=_sentinels(jnp.asarray(table.values), values),
+        # A logger's sentinel may turn up next in any column.
+        sentinels=jnp.stack([jnp.min(sentinels[0]), jnp.max(sentinels[1])])[:, None],
         scaling=panel.scaling,
         status=worst(
             *statuses,
@@ -98,13 +99,6 @@ def train(
         ),
     )
     return judged(model)
-
-
-def _sentinels(given: Array, tame: Array) -> Float[Array, " 2"]:
-    given = jax.lax.stop_gradient(given)
-    wild = jnp.isfinite(given) & jnp.isnan(tame)
-    ends = jnp.min(given, where=wild, initial=jnp.inf), jnp.max(given, where=wild, initial=-jnp.inf)
-    return jnp.where(jnp.any(wild), jnp.stack(ends), 0)
 
 
 def _prepare(panel: Panel, elapsed: Array, neighbours: Array | None) -> _Training:
