@@ -5,24 +5,14 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import (
-    Status,
-    as_count,
-    as_floats,
-    as_positive,
-    flag,
-    setting_status,
-    storable,
-    worst,
-)
-from jaxts.dbn._columns import Columns
+from jaxts._core import as_count, as_number, number_status, storable, worst
+from jaxts.dbn._columns import Columns, Name
 from jaxts.dbn._counts import Score
-from jaxts.dbn._scorer import Links, Scorer
+from jaxts.dbn._scorer import Links, Scorer, link_number
 
 MAX_PAIRED_CANDIDATES = 2048
 
@@ -41,10 +31,7 @@ class Rules(eqx.Module):
 
     @property
     def status(self) -> Int[Array, ""]:
-        bad_cost = ~(jnp.isfinite(self.link_cost) & (self.link_cost >= 0))
-        return worst(
-            setting_status(self.equivalent_sample_size), flag(bad_cost, Status.BAD_SETTING)
-        )
+        return worst(number_status(self.equivalent_sample_size), number_status(self.link_cost, 0))
 
     def obeyed(self, child: Array, links: Links) -> Links:
         """`links` with the required ones put in, and the forbidden and repeated ones taken out."""
@@ -77,16 +64,14 @@ def as_rules(
     if score not in (None, *scores):
         raise ValueError(f"`score` must be one of {scores} for this network, not {score!r}.")
     count = len(columns.names)
-    if pairs and (continuous or max_parents < 2 or count * max_lag > MAX_PAIRED_CANDIDATES):
-        raise ValueError(
-            "`pairs` needs a discrete network, `max_parents` of 2 or more, and at most "
-            f"{MAX_PAIRED_CANDIDATES} variables times lags."
-        )
     if continuous or max_parents < 2 or count * max_lag > MAX_PAIRED_CANDIDATES:
+        if pairs:
+            raise ValueError(
+                "`pairs` needs a discrete network, `max_parents` of 2 or more, and at most "
+                f"{MAX_PAIRED_CANDIDATES} variables times lags."
+            )
         pairs = False
-    cost = as_floats(math.log(count * max_lag) if link_cost is None else link_cost, "link_cost")
-    if cost.ndim or (isinstance(cost, np.ndarray) and not 0 <= cost < np.inf):
-        raise ValueError(f"`link_cost` must be one finite number from 0 up, but is {link_cost}.")
+    cost = math.log(count * max_lag) if link_cost is None else link_cost
 
     needed = parse_links(columns, required, "required", max_lag)
     allowed = np.ones((count, max_lag, count), bool)
@@ -96,38 +81,34 @@ def as_rules(
             raise ValueError(f"The link {link} is both `required` and `forbidden`.")
         index = child, None if lag is None else lag - 1, parent
         allowed[tuple(slice(None) if i is None else i for i in index)] = False
+    arrays: dict[str, Any] = {
+        "required": link_table(columns, needed, max_parents),
+        "allowed": allowed.reshape(count, -1),
+        "link_cost": as_number(cost, "link_cost", dtype, low=0),
+        "equivalent_sample_size": as_number(
+            equivalent_sample_size, "equivalent_sample_size", dtype
+        ),
+    }
     return Rules(
-        required=jax.device_put(link_table(columns, needed, max_parents)),
-        allowed=jax.device_put(allowed.reshape(count, -1)),
-        link_cost=jax.device_put(cost.astype(dtype)),
-        equivalent_sample_size=as_number(equivalent_sample_size, "equivalent_sample_size", dtype),
+        **arrays,
         score=score or scores[0],
         drift_guard=bool(drift_guard),
         pairs=None if pairs is None else bool(pairs),
     )
 
 
-def as_number(value: Any, name: str, dtype: Any) -> Any:
-    """One positive setting."""
-    number = as_positive(value, name, dtype)
-    if number.ndim:
-        raise ValueError(f"`{name}` must be one number. Use `jax.vmap` for several.")
-    return number
-
-
 def parse_links(
     columns: Columns, links: Iterable[Any], name: str, max_lag: int | None, wild: bool = False
 ) -> list[tuple[Any, Any, Any]]:
     """Distinct (parent, child, lag) by position. If `wild`, None or no lag stands for any."""
-    parsed = []
+    # Looking up a module's method takes far longer than calling it.
+    parsed, position = [], columns.index
     for link in links:
-        if isinstance(link, str) or not isinstance(link, Iterable):
-            raise ValueError(f"`{name}` must be a list of (parent, child, lag), but has {link!r}.")
-        parts = list(link)
+        parts = list(link) if hasattr(link, "__iter__") and not isinstance(link, str) else []
         if len(parts) != 3 and not (wild and len(parts) == 2):
             raise ValueError(f"`{name}` must be a list of (parent, child, lag), but has {link!r}.")
         parent, child, lag = [*parts, None][:3]
-        ends = [None if wild and end is None else columns.index(end) for end in (parent, child)]
+        ends = [None if wild and end is None else position(end) for end in (parent, child)]
         if not (wild and lag is None):
             lag = as_count(lag, f"lag` in `{name}", maximum=max_lag)
         parsed.append((*ends, lag))
@@ -138,12 +119,16 @@ def link_table(
     columns: Columns, links: list[tuple[int, int, int]], slots: int
 ) -> Int[np.ndarray, "variables slots"]:
     count = len(columns.names)
-    table, used = np.full((count, slots), -1, np.int32), np.zeros(count, int)
+    families: list[list[int]] = [[] for _ in range(count)]
     for parent, child, lag in links:
-        if used[child] == slots:
-            raise ValueError(
-                f"{columns.names[child]!r} is given more parents than `max_parents`, {slots}."
-            )
-        table[child, used[child]] = (lag - 1) * count + parent
-        used[child] += 1
-    return table
+        families[child].append(link_number(parent, lag, count))
+    return np.array(
+        [filled(*own, slots) for own in zip(families, columns.names, strict=True)], np.int32
+    )
+
+
+def filled(links: list[int], child: Name, slots: int) -> list[int]:
+    """One child's links, then its empty slots."""
+    if len(links) > slots:
+        raise ValueError(f"{child!r} is given more parents than `max_parents`, {slots}.")
+    return links + [-1] * (slots - len(links))
