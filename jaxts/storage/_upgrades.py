@@ -15,6 +15,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         "dbn.Monitor": {"alarm_runs": None},
         "dbn.Discretiser": {"sentinels": None},
         "screening.Model": {"sentinels": None},
+        "var.DefaultModel": {"sentinels": None},
     },
 }
 
