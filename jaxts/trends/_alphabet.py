@@ -11,6 +11,8 @@ from jaxtyping import Bool, Float, Int
 from jaxts._core import Values, padded_length
 
 MAX_EPISODES = 16
+# Sequences are searched this many at a time, so that lists of any length share one program.
+GROUP = 8
 # Further than any knot. A transition that only pads a sequence lies here.
 NEVER = 2**14
 
@@ -223,7 +225,7 @@ def encode(sequences: tuple[str, ...]) -> Shape:
     episodes = padded_length(max(map(len, sequences)), minimum=8)
     shapes = [_encode(sequence, episodes) for sequence in sequences]
     filler = shapes[0]._replace(intervals_needed=np.array(NEVER, np.int32))
-    shapes += [filler] * (padded_length(len(shapes), minimum=8) - len(shapes))
+    shapes += [filler] * (padded_length(len(shapes), minimum=GROUP) - len(shapes))
     return Shape(*map(np.stack, zip(*shapes, strict=True)))
 
 

@@ -12,7 +12,7 @@ from jaxts._core import (
     StatusError,
     Values,
     as_count,
-    as_positive,
+    as_number,
     as_vector,
     check_aligned,
     check_resolution,
@@ -21,6 +21,7 @@ from jaxts._core import (
     pad_front,
     padded_length,
 )
+from jaxts.trends._alphabet import encode
 from jaxts.trends._time import Kind, as_times, as_times_of_kind, split
 
 MAX_INTERVALS = 256
@@ -38,8 +39,9 @@ class Profile(NamedTuple):
     distinct: Float[Values, " rows"]
     origin_parts: Float[Values, " 3"]
     offset: Float[Values, ""]
-    # The standard deviation of the noise at weight 1, or None to estimate it.
-    noise: Float[Values, ""] | None
+    # The standard deviation of the noise at weight 1, if it is known, or else 1.
+    noise: Float[Values, ""]
+    noise_is_known: bool
     # The positions of the knots, or None to place them.
     knots: Float[Values, " knots"] | None
     # The fewest knot intervals and distinct times that will do.
@@ -58,7 +60,7 @@ class Layout(NamedTuple):
 
 
 def as_profile(
-    t: Any, y: Any, weights: Any, knots: Any, noise: Any, sequence: str, intervals_needed: int
+    t: Any, y: Any, sequence: str, knots: Any, weights: Any, noise: Any
 ) -> tuple[Profile, Layout]:
     """Check and pad the data for a spline that can follow `sequence`."""
     check_aligned(t, "t", y, "y", shifts=True)
@@ -77,8 +79,7 @@ def as_profile(
     check_resolution(values, "y")
     if isinstance(weights, np.ndarray) and np.any(weights < 0):
         raise ValueError(f"`weights` must not be negative, but is in row {np.argmax(weights < 0)}.")
-    if noise is not None and (noise := as_positive(noise, "noise", dtype)).ndim:
-        raise ValueError("`noise` must be one number. Give uneven noise as `weights`.")
+    deviation = as_number(1 if noise is None else noise, "noise", dtype)
 
     # The middle value, unlike the first or the least, is no sentinel.
     origin, offset = _offset(times, np.min), _offset(values, _middle).astype(dtype)
@@ -87,6 +88,7 @@ def as_profile(
         pad_front(narrow(array, name, dtype), length)
         for name, array in (("t", times - origin), ("y", values - offset), ("weights", weights))
     )
+    intervals_needed = int(encode((sequence,)).intervals_needed[0])
     # The smallest spline has three more coefficients than intervals.
     times_needed = intervals_needed + 3
     distinct = _distinct(times, values, weights)
@@ -115,7 +117,8 @@ def as_profile(
         distinct,
         split(origin).astype(dtype),
         offset,
-        noise,
+        deviation,
+        noise is not None,
         positions,
         np.array(intervals_needed, np.int32),
         np.array(times_needed, np.int32),

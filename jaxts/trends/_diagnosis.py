@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
     Values,
     as_count,
-    as_probability,
+    as_number,
     as_vector,
+    has_failed,
+    is_traced,
     narrow,
     pad_front,
     padded_length,
@@ -21,10 +24,12 @@ from jaxts._core import (
     take_rows,
 )
 from jaxts.trends._alphabet import MAX_EPISODES, as_sequence, encode, sequences_of
+from jaxts.trends._assembly import DETAILS, assemble, voided
 from jaxts.trends._evidence import Rule, judge
-from jaxts.trends._fit import DETAILS, MAX_NODES, search_sequences
+from jaxts.trends._noise import correlated_noise
+from jaxts.trends._problem import prepare
 from jaxts.trends._results import Fit
-from jaxts.trends._search import Plan
+from jaxts.trends._search import MAX_NODES, Plan, search
 
 Candidates = Sequence[str] | Mapping[str, str]
 Alphabet = Literal["ABCD", "UL", "PN"]
@@ -219,17 +224,18 @@ def _choose(
 ) -> Diagnosis:
     knots, weights, noise, false_alarm, plan, penalised = options
     priors = _as_priors(priors, names)
-    if (false_alarm := as_probability(false_alarm, "false_alarm")).ndim:
-        raise ValueError(f"`false_alarm` must be one number, but has shape {false_alarm.shape}.")
+    false_alarm = as_number(false_alarm, "false_alarm", float, 0, 1)
     places = {s: i for i, s in enumerate(dict.fromkeys(s for own in stages for s in own))}
     sequences = tuple(places)
     shapes = encode(sequences)
     # Every listed candidate must get a fit. Discovery passes over those that need more knots.
     openings = [own[0] for own in stages] if math.isinf(plan.patience) else sequences[:1]
     required = max(openings, key=lambda s: shapes.intervals_needed[places[s]])
-    searched, layout = search_sequences(t, y, sequences, required, knots, weights, noise, plan)
+    prepared = prepare(t, y, required, knots, weights, noise)
+    problem = prepared.problem
+    outcomes = search(problem.quadratic, problem.summary, shapes, plan)
 
-    length, dtype = padded_length(len(names), minimum=8), searched.problem.units.span.dtype
+    length, dtype = padded_length(len(names), minimum=8), problem.units.span.dtype
     table = np.full((len(names), shapes.letters.shape[1]), -1, np.int32)
     for row, own in zip(table, stages, strict=True):
         row[: len(own)] = [places[s] for s in own]
@@ -239,12 +245,25 @@ def _choose(
         false_alarm.astype(dtype),
         plan.thrift,
         penalised,
-        noise is not None,
     )
-    by_candidate, (best, p_value, alarm, deviation), parts = judge(*searched, rule, len(names))
-    probabilities, sse, gap = take_rows(by_candidate, slice(length - len(names), None))
-    fit = parts.as_fit(layout, max(map(len, sequences)))
-    candidates = tuple(own[-1] for own in stages)
-    return Diagnosis(
-        probabilities, sse, gap, best, p_value, alarm, deviation, fit, fit.status, candidates, names
+    verdict = judge(problem, correlated_noise(problem, prepared.rows), shapes, outcomes, rule)
+    longest = max(map(len, sequences))
+    fit = assemble(prepared, shapes, outcomes, verdict.reached, verdict.status, longest)
+    verdict = take_rows(verdict, slice(length - len(names), None))
+    best, alarm = verdict.best, verdict.alarm
+    if is_traced(fit.status):
+        best, alarm = jnp.where(has_failed(fit.status), -1, best), alarm | has_failed(fit.status)
+    diagnosis = Diagnosis(
+        probabilities=verdict.probabilities,
+        sse=verdict.sse,
+        gap=verdict.gap,
+        best=best,
+        p_value=verdict.p_value,
+        alarm=alarm,
+        noise=verdict.noise,
+        fit=fit,
+        status=fit.status,
+        candidates=tuple(own[-1] for own in stages),
+        names=names,
     )
+    return voided(diagnosis)

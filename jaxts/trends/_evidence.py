@@ -5,19 +5,23 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtr
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Status, Values, compiled, flag, has_failed, void_if_failed, worst
+from jaxts._core import Status, Values, choose, compiled, flag, number_status, worst
 from jaxts.trends._alphabet import Shape
-from jaxts.trends._face import binding_count
-from jaxts.trends._fit import noise_status
-from jaxts.trends._problem import Problem, Summary
+from jaxts.trends._assembly import added_sse, search_status
+from jaxts.trends._face import binding_count, displacement
+from jaxts.trends._noise import Correlated
+from jaxts.trends._problem import Problem, Summary, noise_status
 from jaxts.trends._projection import CURVATURE
-from jaxts.trends._results import Parts, added_sse, assemble, search_status
 from jaxts.trends._search import Leaf, Outcome, constraints_at, price_of
 
 # A sequence may miss as much as this many extra episodes could gain from ringing, with no alarm.
 _RINGING_EPISODES = 3
+# Independent noise shows this much evidence of correlation 1 time in 1000.
+_EVIDENT = 9.5
+# Correlation is suspected too if independent noise would let no sequence fit with this chance.
+_POOR_FIT = 0.02
 
 
 class Rule(NamedTuple):
@@ -27,18 +31,45 @@ class Rule(NamedTuple):
     false_alarm: Float[Values, ""]
     thrift: float
     penalised: bool
-    noise_is_known: bool
+
+
+class Verdict(NamedTuple):
+    probabilities: Float[Array, " candidates"]
+    sse: Float[Array, " candidates"]
+    gap: Float[Array, " candidates"]
+    # The most probable candidate, counted without the padding, and the sequence it has reached.
+    best: Int[Array, ""]
+    reached: Int[Array, ""]
+    p_value: Float[Array, ""]
+    alarm: Bool[Array, ""]
+    noise: Float[Array, ""]
+    status: Int[Array, ""]
 
 
 @compiled
 def judge(
-    problem: Problem, shapes: Shape, outcomes: Outcome, rule: Rule, count: int
-) -> tuple[tuple[Array, ...], tuple[Array, ...], Parts]:
-    """What `Diagnosis` holds: first by candidate, then for the series, then the best fit."""
+    problem: Problem, noise: Correlated, shapes: Shape, outcomes: Outcome, rule: Rule
+) -> Verdict:
+    """Weigh the least-squares fits, as generalised least squares if the noise looks correlated."""
     summary, unit = problem.summary, problem.units.residual
     found = jnp.isfinite(outcomes.best.cost)
-    added = jax.vmap(added_sse, (None, 0))(problem, outcomes.best)
+    moves = jax.vmap(displacement, (None, 0))(problem.quadratic, outcomes.best.state)
+    added = jax.vmap(added_sse, (None, 0))(summary, moves)
+    sse = jnp.where(found, unit**2 * jnp.maximum(summary.sse + added, 0), jnp.inf)
     bound = jax.vmap(_bound_freedom, (None, 0, 0))(problem, shapes, outcomes.best)
+
+    # In a short series the free spline hides the correlation, which then shows only as misfit.
+    chance = jnp.max(_p_values(added, bound, summary), where=found, initial=0)
+    suspected = (noise.evidence > _EVIDENT) | (chance < jnp.maximum(_POOR_FIT, rule.false_alarm))
+    errors = moves - noise.centre[None]
+    added, summary = choose(
+        suspected & noise.estimable & rule.penalised,
+        (jnp.sum(errors * (errors @ noise.metric), axis=1), noise.summary),
+        (added, summary),
+    )
+    p_values = _p_values(added - _RINGING_EPISODES * summary.unresolved, bound, summary)
+    p_value = jnp.max(p_values, where=found, initial=0)
+
     penalty = price_of(shapes, summary, rule.thrift)
     penalty += summary.variance * _charge(shapes, summary.rank - bound)
     misfit = added + jnp.where(rule.penalised, penalty, 0)
@@ -56,25 +87,24 @@ def judge(
     best = jax.lax.argmax(probabilities, 0, jnp.int32)
 
     valid = jnp.all((priors >= 0) & jnp.isfinite(priors)) & jnp.any(priors > 0)
-    valid &= (rule.false_alarm >= 0) & (rule.false_alarm <= 1)
     status = worst(
+        problem.status,
         search_status(outcomes),
-        noise_status(problem, rule.noise_is_known),
+        noise_status(problem),
         flag(~valid, Status.BAD_SETTING),
+        number_status(jnp.asarray(rule.false_alarm), 0, 1),
     )
-    parts = assemble(problem, shapes, outcomes, reached[best], status)
-    sse = jnp.where(found, unit**2 * jnp.maximum(summary.sse + added, 0), jnp.inf)
-    p_values = _p_values(added, bound, summary, rule.noise_is_known)
-    by_candidate, p_value, deviation = void_if_failed(
-        (
-            (probabilities, sse[reached], unit**2 * outcomes.gap[reached]),
-            jnp.max(p_values, where=found, initial=0),
-            unit * jnp.sqrt(summary.variance),
-        ),
-        parts.status,
+    return Verdict(
+        probabilities,
+        sse[reached],
+        unit**2 * outcomes.gap[reached],
+        best - jnp.sum(~listed[:, 0], dtype=jnp.int32),
+        reached[best],
+        p_value,
+        ~(p_value >= rule.false_alarm),
+        unit * jnp.sqrt(problem.summary.variance),
+        status,
     )
-    best = jnp.where(has_failed(parts.status), -1, best - (len(stages) - count))
-    return by_candidate, (best, p_value, ~(p_value >= rule.false_alarm), deviation), parts
 
 
 def _charge(shapes: Shape, freedom: Float[Array, " sequences"]) -> Float[Array, " sequences"]:
@@ -97,11 +127,10 @@ def _bound_freedom(problem: Problem, shape: Shape, leaf: Leaf) -> Float[Array, "
     return jnp.maximum(binding_count(problem.quadratic, leaf.state), equalities)
 
 
-def _p_values(added: Array, bound: Array, summary: Summary, noise_is_known: bool) -> Array:
+def _p_values(excess: Array, bound: Array, summary: Summary) -> Array:
     """An F test of each fit against the free spline, in Paulson's normal approximation."""
-    excess = added - _RINGING_EPISODES * summary.unresolved
     bound = jnp.maximum(bound, 1)
     root = jnp.cbrt(jnp.maximum(excess / (bound * summary.variance), 1e-9))
     above = 2 / (9 * bound)
-    below = jnp.where(noise_is_known, 0, 2 / (9 * jnp.maximum(summary.freedom, 1)))
+    below = 2 / (9 * jnp.maximum(summary.freedom, 1))
     return ndtr((1 - above - (1 - below) * root) / jnp.sqrt(above + below * root**2))

@@ -1,14 +1,14 @@
 """Fitting one sequence, and evaluating the fitted curve."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
     Status,
-    as_count,
     compiled,
     flag,
     pad_front,
@@ -18,22 +18,12 @@ from jaxts._core import (
     void_if_failed,
     worst,
 )
-from jaxts.trends._alphabet import Shape, as_sequence, encode
-from jaxts.trends._data import Layout, as_profile
-from jaxts.trends._problem import Problem, prepare
-from jaxts.trends._results import Fit, Parts, assemble, curve_at
-from jaxts.trends._search import Outcome, Plan, search
-from jaxts.trends._spline import Spline
-
-MAX_NODES = 100_000
-
-DETAILS = {
-    "NOT_CONVERGED": "The search stopped at `max_nodes`; `gap` bounds what it could still gain.",
-    "BAD_SETTING": "`knots` must run from the first time with a value to the last, or beyond.",
-    "TOO_FEW_ROWS": "The spline leaves none to estimate the noise. Give `noise`, or fewer `knots`.",
-    "RIDGE_TOO_SMALL": "Here the ridge bridges knots that have no data, so use fewer `knots`.",
-    "FEW_CALIBRATION_POINTS": "Few values are left to estimate the noise from. Give `noise`.",
-}
+from jaxts.trends._alphabet import as_sequence, encode
+from jaxts.trends._assembly import DETAILS, assemble, voided
+from jaxts.trends._problem import prepare
+from jaxts.trends._results import Fit
+from jaxts.trends._search import MAX_NODES, Plan, search
+from jaxts.trends._spline import Spline, curve_at
 
 
 class Curve(eqx.Module):
@@ -43,12 +33,6 @@ class Curve(eqx.Module):
     slope: Float[Array, "*batch rows"]
     curvature: Float[Array, "*batch rows"]
     status: Int[Array, "*batch"]
-
-
-class Searched(NamedTuple):
-    problem: Problem
-    shapes: Shape
-    outcomes: Outcome
 
 
 def fit(
@@ -80,55 +64,21 @@ def fit(
             above 0, and warns.
     """
     sequence = as_sequence(sequence, "sequence")
-    searched, layout = search_sequences(
-        t, y, (sequence,), sequence, knots, weights, None, Plan(max_nodes)
-    )
-    return report(_first_fit(*searched).as_fit(layout, len(sequence)), **DETAILS)
+    prepared, shapes = prepare(t, y, sequence, knots, weights), encode((sequence,))
+    problem = prepared.problem
+    outcomes = search(problem.quadratic, problem.summary, shapes, Plan(max_nodes))
+    result = assemble(prepared, shapes, outcomes, np.int32(0), problem.status, len(sequence))
+    return report(voided(result), **DETAILS)
 
 
-def evaluate(fit: Fit, times: Any) -> Curve:
-    """The curve, its slope and its curvature at `times`. Past the knots it goes on straight."""
+def evaluate(fit: Fit, t: Any) -> Curve:
+    """The curve, its slope and its curvature at times `t`. Past the knots it goes on straight."""
     if fit.sse.ndim:
         raise ValueError("`fit` is a batch of fits. Evaluate it under `jax.vmap`.")
-    times = fit.clock.since_origin(times, "times")
+    times = fit.clock.since_origin(t, "t")
     length = padded_length(len(times))
     curve = _evaluate(fit.spline, fit.clock.span, fit.status, pad_front(times, length))
     return report(take_rows(curve, slice(length - len(times), None)), **DETAILS)
-
-
-def search_sequences(
-    t: Any,
-    y: Any,
-    sequences: tuple[str, ...],
-    required: str,
-    knots: Any,
-    weights: Any,
-    noise: Any,
-    plan: Plan,
-) -> tuple[Searched, Layout]:
-    """Search each of the checked sequences. The data and knots must suffice for `required`.
-
-    The stages are compiled apart, so that another length of series reuses the search's program.
-    """
-    plan = plan._replace(max_nodes=as_count(plan.max_nodes, "max_nodes", maximum=2**30))
-    needed = int(encode((required,)).intervals_needed[0])
-    profile, layout = as_profile(t, y, weights, knots, noise, required, needed)
-    problem = prepare(profile, intervals=layout.intervals, adaptive=layout.adaptive)
-    shapes = encode(sequences)
-    outcomes = search(problem.quadratic, problem.summary, shapes, plan)
-    return Searched(problem, shapes, outcomes), layout
-
-
-def noise_status(problem: Problem, noise_is_known: bool) -> Int[Array, ""]:
-    """Whether the residuals of the free spline suffice to estimate the noise."""
-    freedom = jnp.where(noise_is_known, jnp.inf, problem.summary.freedom)
-    too_few = flag((freedom < 1) & (problem.status == 0), Status.TOO_FEW_ROWS)
-    return worst(too_few, flag(freedom < 5, Status.FEW_CALIBRATION_POINTS))
-
-
-@compiled
-def _first_fit(problem: Problem, shapes: Shape, outcomes: Outcome) -> Parts:
-    return assemble(problem, shapes, outcomes, 0, Status.OK)
 
 
 @compiled

@@ -4,20 +4,24 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import as_probability, compiled, report, storable, take_rows, void_if_failed
-from jaxts.trends._alphabet import Shape, as_sequence
-from jaxts.trends._fit import DETAILS, MAX_NODES, noise_status, search_sequences
-from jaxts.trends._problem import Problem
-from jaxts.trends._results import Fit, Parts, assemble
-from jaxts.trends._search import Outcome, Plan
+from jaxts._core import as_number, compiled, report, storable, take_rows, worst
+from jaxts.trends._alphabet import as_sequence, encode
+from jaxts.trends._assembly import DETAILS, assemble, voided
+from jaxts.trends._noise import Correlated, correlated_noise
+from jaxts.trends._problem import Problem, Summary, noise_status, prepare
+from jaxts.trends._results import Fit
+from jaxts.trends._search import MAX_NODES, Plan, search
 from jaxts.trends._spline import ratio
 
 # Leaves whose log likelihood is this far below the best are left out.
 _WINDOW = 10.0
 # A spline can misplace a sharp feature by an interval, so each neighbour gets this share.
 _BLUR = 0.25
+# Independent noise shows this much evidence of correlation 1 time in 25, which only costs width.
+_SUSPECTED = 3.0
 
 
 @storable("trends.Posterior")
@@ -42,8 +46,7 @@ class Posterior(eqx.Module):
         It spans the knot intervals of highest density that together hold at least `level`. A
         central interval would miss a transition at the very end of a nearly straight stretch.
         """
-        if (level := as_probability(level, "level", self.noise.dtype)).ndim:
-            raise ValueError(f"`level` must be one number, but has shape {level.shape}.")
+        level = as_number(level, "level", self.noise.dtype, 0, 1)
         start, end = _densest(self.probabilities, self.fit.spline.knots, level)
         return self.fit.clock.restore(start), self.fit.clock.restore(end)
 
@@ -66,31 +69,37 @@ def posterior(
     probability then goes to either neighbour, because a spline can misplace a sharp feature by that
     much. More knots give narrower intervals, until the noise sets the limit.
 
-    `noise` is σ. By default it comes from the residuals of the spline without constraints. The
+    `noise` is σ. By default it comes from the residuals of the spline without constraints. If
+    those look correlated, σ² grows to the power that such noise has at the scale of the knots. The
     other arguments are those of `fit`.
     """
     sequence = as_sequence(sequence, "sequence")
-    searched, layout = search_sequences(
-        t, y, (sequence,), sequence, knots, weights, noise, Plan(max_nodes, window=_WINDOW)
-    )
-    probabilities, deviation, parts = _posterior(*searched, noise is not None)
+    prepared, shapes = prepare(t, y, sequence, knots, weights, noise), encode((sequence,))
+    problem = prepared.problem
+    summary = _widened(problem.summary, correlated_noise(problem, prepared.rows))
+    outcomes = search(problem.quadratic, summary, shapes, Plan(max_nodes, window=_WINDOW))
+    probabilities, deviation, status = _posterior(problem, outcomes.mass)
     probabilities = take_rows(probabilities, slice(len(sequence) - 1))
-    fit = parts.as_fit(layout, len(sequence))
-    return report(Posterior(probabilities, deviation, fit, fit.status), **DETAILS)
+    fit = assemble(prepared, shapes, outcomes, np.int32(0), status, len(sequence))
+    return report(voided(Posterior(probabilities, deviation, fit, fit.status)), **DETAILS)
 
 
 @compiled
-def _posterior(
-    problem: Problem, shapes: Shape, outcomes: Outcome, noise_is_known: bool
-) -> tuple[Array, Array, Parts]:
-    parts = assemble(problem, shapes, outcomes, 0, noise_status(problem, noise_is_known))
+def _widened(summary: Summary, noise: Correlated) -> Summary:
+    suspected = noise.estimable & (noise.evidence > _SUSPECTED)
+    return summary._replace(
+        variance=jnp.where(suspected, noise.equivalent_variance, summary.variance)
+    )
+
+
+@compiled
+def _posterior(problem: Problem, masses: Array) -> tuple[Array, Array, Array]:
     exists = jnp.diff(problem.quadratic.knots) > 0
-    mass = outcomes.mass[0]
-    flow = _BLUR * jnp.where(exists[None, 1:], jnp.diff(mass), 0)
-    mass += jnp.diff(jnp.pad(flow, ((0, 0), (1, 1))))
+    flow = _BLUR * jnp.where(exists[None, 1:], jnp.diff(masses[0]), 0)
+    mass = masses[0] + jnp.diff(jnp.pad(flow, ((0, 0), (1, 1))))
     probabilities = ratio(mass, jnp.sum(mass, axis=1, keepdims=True))
     deviation = problem.units.residual * jnp.sqrt(problem.summary.variance)
-    return *void_if_failed((probabilities, deviation), parts.status), parts
+    return probabilities, deviation, worst(problem.status, noise_status(problem))
 
 
 @compiled

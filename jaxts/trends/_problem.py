@@ -1,6 +1,6 @@
 """The unconstrained least-squares spline, which is all that a search needs to know of the data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,12 +16,12 @@ from jaxts._core import (
     flag,
     has_failed,
     non_finite,
-    setting_status,
+    number_status,
     without_wild_values,
     worst,
 )
-from jaxts.trends._data import TIMES_PER_INTERVAL, Profile
-from jaxts.trends._spline import Basis, Knots, basis_at, control_slopes, ratio, reach
+from jaxts.trends._data import TIMES_PER_INTERVAL, Layout, Profile, as_profile
+from jaxts.trends._spline import Knots, basis_at, control_slopes, ratio, reach
 
 # Given knots may miss the first and last time by this share of their span.
 _KNOT_SLACK = 1e-5
@@ -44,8 +44,11 @@ class Rows(NamedTuple):
 
     # From 0 to 1, and NaN where missing.
     times: Float[Array, " rows"]
-    values: Float[Array, " rows"]
+    # From the free spline.
+    residuals: Float[Array, " rows"]
     weights: Float[Array, " rows"]
+    # The times of the usable rows, in order and each once, followed by inf.
+    distinct: Float[Array, " rows"]
 
 
 class Summary(NamedTuple):
@@ -55,7 +58,7 @@ class Summary(NamedTuple):
     moment: Float[Array, " size"]
     sse: Float[Array, ""]
     observed: Float[Array, ""]
-    # The degrees of freedom of the spline and of its residuals.
+    # The degrees of freedom of the spline and of `variance`: inf if that was given.
     rank: Float[Array, ""]
     freedom: Float[Array, ""]
     variance: Float[Array, ""]
@@ -72,16 +75,39 @@ class Units(NamedTuple):
 
 
 class Problem(NamedTuple):
+    """No shape here depends on the rows, so later stages serve every length of series."""
+
     quadratic: Quadratic
-    rows: Rows
     summary: Summary
     units: Units
     status: Int[Array, ""]
 
 
+class Prepared(NamedTuple):
+    problem: Problem
+    rows: Rows
+    layout: Layout
+
+
+def prepare(t: Any, y: Any, sequence: str, knots: Any, weights: Any, noise: Any = None) -> Prepared:
+    """Place the knots and fit the spline without constraints, in O(rows + intervals³).
+
+    The data and the knots must suffice for `sequence`.
+    """
+    profile, layout = as_profile(t, y, sequence, knots, weights, noise)
+    problem, rows = _prepare(profile, intervals=layout.intervals, adaptive=layout.adaptive)
+    return Prepared(problem, rows, layout)
+
+
+def noise_status(problem: Problem) -> Int[Array, ""]:
+    """Whether the residuals of the free spline suffice to estimate the noise."""
+    freedom = problem.summary.freedom
+    too_few = flag((freedom < 1) & ~has_failed(problem.status), Status.TOO_FEW_ROWS)
+    return worst(too_few, flag(freedom < 5, Status.FEW_CALIBRATION_POINTS))
+
+
 @compiled
-def prepare(profile: Profile, *, intervals: int, adaptive: bool) -> Problem:
-    """Place the knots and fit the spline without constraints, in O(rows + intervals³)."""
+def _prepare(profile: Profile, *, intervals: int, adaptive: bool) -> tuple[Problem, Rows]:
     profile = jax.tree.map(jnp.asarray, profile)
     knots, status = _knots(profile, intervals, adaptive)
     status = worst(status, _data_status(profile))
@@ -102,21 +128,20 @@ def prepare(profile: Profile, *, intervals: int, adaptive: bool) -> Problem:
     # Results do not depend on these units, so neither do their gradients.
     scaling = jax.lax.stop_gradient(fit_scaling(values))
     heaviest = jax.lax.stop_gradient(jnp.where(failed, 1, jnp.max(weights)))
-    rows = Rows(
-        jnp.where(timed, times, jnp.nan),
-        jnp.where(usable, scaling.standardise(values), 0),
-        weights / heaviest,
-    )
+    values, weights = jnp.where(usable, scaling.standardise(values), 0), weights / heaviest
     units = Units(
         jnp.append(profile.origin_parts, start),
         span,
         Scaling(scaling.offset + profile.offset, scaling.scale),
         scaling.scale * jnp.sqrt(heaviest),
     )
-    noise = None if profile.noise is None else jnp.where(failed, 1, profile.noise / units.residual)
-    basis = basis_at(knots, jnp.where(usable, times, 0))
-    quadratic, summary = _least_squares(knots, basis, rows, noise)
-    return Problem(quadratic, rows, summary, units, worst(status, wild, non_finite(quadratic)))
+    noise = jnp.where(profile.noise_is_known & ~failed, profile.noise, 0) / units.residual
+    quadratic, summary, residuals = _least_squares(
+        knots, jnp.where(usable, times, 0), values, weights, noise
+    )
+    problem = Problem(quadratic, summary, units, worst(status, wild, non_finite(quadratic)))
+    distinct = jax.lax.stop_gradient((profile.distinct - start) / span)
+    return problem, Rows(jnp.where(timed, times, jnp.nan), residuals, weights, distinct)
 
 
 def _data_status(profile: Profile) -> Int[Array, ""]:
@@ -125,7 +150,7 @@ def _data_status(profile: Profile) -> Int[Array, ""]:
         data_status(jnp.asarray(profile.values)),
         flag(jnp.isinf(profile.weights), Status.INFINITE_INPUT),
         flag(profile.weights < 0, Status.BAD_SETTING),
-        Status.OK if profile.noise is None else setting_status(jnp.asarray(profile.noise)),
+        number_status(jnp.asarray(profile.noise)),
     )
 
 
@@ -152,11 +177,13 @@ def _knots(profile: Profile, intervals: int, adaptive: bool) -> tuple[Knots, Int
 
 
 def _least_squares(
-    knots: Knots, basis: Basis, rows: Rows, noise: Array | None
-) -> tuple[Quadratic, Summary]:
+    knots: Knots, times: Array, values: Array, weights: Array, noise: Float[Array, ""]
+) -> tuple[Quadratic, Summary, Float[Array, " rows"]]:
+    """The free spline and its residuals. A `noise` of 0 is estimated from those."""
+    basis = basis_at(knots, times)
     size, dtype = len(knots) + 2, knots.dtype
     eps = float(jnp.finfo(dtype).eps)
-    weighted = rows.weights[:, None] * basis.values
+    weighted = weights[:, None] * basis.values
     places = jnp.arange(size - 3)[:, None] + jnp.arange(4)[None]
 
     def by_interval(terms: Array) -> Array:
@@ -170,7 +197,7 @@ def _least_squares(
 
     identity = jnp.eye(size, dtype=dtype)
     roughness = _roughness(knots, jnp.sum(blocks, axis=(1, 2)))
-    count = jnp.sum(rows.weights > 0, dtype=dtype)
+    count = jnp.sum(weights > 0, dtype=dtype)
     # Rounding in the sums must not make the matrix indefinite.
     jitter = 4 * eps * jnp.sqrt(1 + count / size) * jnp.diag(gram)
     padding = jnp.pad(jnp.diff(knots) == 0, (3, 0)).astype(dtype)
@@ -179,20 +206,20 @@ def _least_squares(
     whitening = solve_triangular(factor, identity, lower=True).T
 
     def refine(_: Array, coefficients: Array) -> Array:
-        pull = moment_of(rows.values - basis.curve(coefficients)) - roughness @ coefficients
+        pull = moment_of(values - basis.curve(coefficients)) - roughness @ coefficients
         return coefficients + whitening @ (pull @ whitening)
 
     # The second pass removes the rounding of the first, and gives the gradient its missing terms.
     coefficients = jax.lax.fori_loop(0, 2, refine, jnp.zeros(size, dtype))
-    residuals = rows.values - basis.curve(coefficients)
-    sse = jnp.sum(rows.weights * residuals**2)
+    residuals = values - basis.curve(coefficients)
+    sse = jnp.sum(weights * residuals**2)
     rank = jnp.round(jnp.sum(whitening * (gram @ whitening)))
-    freedom = count - rank
-    variance = ratio(sse, freedom) if noise is None else noise**2
+    variance = jnp.where(noise > 0, noise**2, ratio(sse, count - rank))
     variance = jnp.maximum(variance, max(100 * eps, 1e-7) ** 2)
-    unresolved = _unresolved(knots, basis, rows, residuals, rank)
+    freedom = jnp.where(noise > 0, jnp.inf, count - rank)
+    unresolved = unresolved_misfit(knots, basis.interval, times, weights, residuals, rank)
     summary = Summary(gram, moment_of(residuals), sse, count, rank, freedom, variance, unresolved)
-    return Quadratic(knots, coefficients, metric, whitening), summary
+    return Quadratic(knots, coefficients, metric, whitening), summary, residuals
 
 
 def _roughness(knots: Knots, masses: Float[Array, " intervals"]) -> Float[Array, "size size"]:
@@ -214,24 +241,24 @@ def _roughness(knots: Knots, masses: Float[Array, " intervals"]) -> Float[Array,
     return bends.T @ (lightest * strength[:, None] * bends)
 
 
-def _unresolved(knots: Knots, basis: Basis, rows: Rows, residuals: Array, rank: Array) -> Array:
+def unresolved_misfit(
+    knots: Knots, interval: Array, times: Array, weights: Array, residuals: Array, rank: Array
+) -> Float[Array, ""]:
     """An analysis of variance of the residuals, between and within halves of the knot intervals.
 
     A spline rings beside a kink, and follows noise that is correlated. Both leave residuals that
     agree with their neighbours. Independent noise gives 0 about 97 times in 100.
     """
     middles = (knots[:-1] + knots[1:]) / 2
-    half = 2 * basis.interval + (rows.times > middles[basis.interval] + _KNOT_SLACK).astype(
-        jnp.int32
-    )
-    terms = jnp.stack([rows.weights, rows.weights * residuals], axis=1)
+    half = 2 * interval + (times > middles[interval] + _KNOT_SLACK).astype(jnp.int32)
+    terms = jnp.stack([weights, weights * residuals], axis=1)
     masses, sums = jax.ops.segment_sum(terms, half, 2 * len(middles)).T
     cells = jnp.sum(masses > 0, dtype=knots.dtype)
     between = jnp.sum(ratio(sums**2, masses))
-    within = jnp.sum(rows.weights * residuals**2) - between
+    within = jnp.sum(weights * residuals**2) - between
     # The means of the halves reproduce about nine tenths of a spline.
     freedom = jnp.maximum(cells - 0.9 * rank, 1)
-    freedom_within = jnp.sum(rows.weights > 0, dtype=knots.dtype) - cells
+    freedom_within = jnp.sum(weights > 0, dtype=knots.dtype) - cells
     by_chance = freedom + 2 * jnp.sqrt(2 * freedom * (1 + ratio(freedom, freedom_within)))
     excess = between - by_chance * ratio(within, freedom_within)
     return jnp.where(freedom_within > 0, _RINGING * jnp.maximum(excess, 0), 0)

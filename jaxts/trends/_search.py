@@ -7,16 +7,15 @@ active set, and is set aside as soon as another node has a much lower bound.
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.custom_batching import custom_vmap
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import choose, compiled
-from jaxts.trends._alphabet import NEVER, Shape
+from jaxts._core import as_count, choose, compiled, is_traced, member_by_member
+from jaxts.trends._alphabet import GROUP, NEVER, Shape
 from jaxts.trends._boxes import constraints_of, halve
 from jaxts.trends._problem import Quadratic, Summary
 from jaxts.trends._projection import (
@@ -30,8 +29,7 @@ from jaxts.trends._projection import (
     unconstrained,
 )
 
-Result = TypeVar("Result")
-
+MAX_NODES = 100_000
 # The nodes kept beside those that a descent to a leaf needs.
 _SPARE_NODES = 48
 _ACCELERATOR_BATCH = 256
@@ -100,9 +98,25 @@ class _Progress(NamedTuple):
     mass: Float[Array, "transitions intervals"]
 
 
-@compiled
 def search(quadratic: Quadratic, summary: Summary, shapes: Shape, plan: Plan) -> Outcome:
     """The best fit of each sequence along the leading axis. It carries no gradient."""
+    plan = plan._replace(max_nodes=as_count(plan.max_nodes, "max_nodes", maximum=2**30))
+    lowest = np.array(np.inf, summary.variance.dtype)
+    if is_traced(quadratic, summary) or len(shapes.letters) == GROUP:
+        return _search_group(quadratic, summary, shapes, plan, lowest)[1]
+    groups = []
+    for start in range(0, len(shapes.letters), GROUP):
+        group = Shape(*(field[start : start + GROUP] for field in shapes))
+        lowest, outcomes = _search_group(quadratic, summary, group, plan, lowest)
+        groups.append(outcomes)
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *groups)
+
+
+@compiled
+def _search_group(
+    quadratic: Quadratic, summary: Summary, shapes: Shape, plan: Plan, lowest: Array
+) -> tuple[Array, Outcome]:
+    """`lowest` is the least cost, with its price, among the sequences so far."""
     # Misfit that the knots cannot resolve must not pass for certainty.
     variance = summary.variance + summary.unresolved / summary.rank
     goal = _Goal(
@@ -111,8 +125,8 @@ def search(quadratic: Quadratic, summary: Summary, shapes: Shape, plan: Plan) ->
         2 * variance * plan.window,
         2 * summary.variance * plan.patience,
     )
-    arguments = quadratic, shapes, price_of(shapes, summary, plan.thrift), goal
-    return _member_by_member(_search_all)(*jax.lax.stop_gradient(arguments))
+    arguments = quadratic, shapes, price_of(shapes, summary, plan.thrift), goal, lowest
+    return member_by_member(_search_all, _ACCELERATOR_BATCH)(*jax.lax.stop_gradient(arguments))
 
 
 def price_of(shapes: Shape, summary: Summary, thrift: float) -> Float[Array, " sequences"]:
@@ -122,25 +136,9 @@ def price_of(shapes: Shape, summary: Summary, thrift: float) -> Float[Array, " s
     return per_transition * shapes.complexity.astype(per_transition.dtype) / 2
 
 
-def _member_by_member(function: Callable[..., Result]) -> Callable[..., Result]:
-    """On a CPU, make `vmap` a loop. In lockstep, every member would wait for the slowest."""
-    batchable = custom_vmap(function)
-
-    @batchable.def_vmap
-    def batched(size: int, is_batched: list[Any], *arguments: Any) -> tuple[Result, Any]:
-        def member(index: Array) -> Result:
-            own = jax.tree.map(lambda m, a: a[index] if m else a, tuple(is_batched), arguments)
-            return batchable(*own) if on_cpu else function(*own)
-
-        on_cpu = jax.default_backend() == "cpu"
-        batch_size = None if on_cpu else min(size, _ACCELERATOR_BATCH)
-        result = jax.lax.map(member, jnp.arange(size), batch_size=batch_size)
-        return result, jax.tree.map(lambda _: True, result)
-
-    return batchable
-
-
-def _search_all(quadratic: Quadratic, shapes: Shape, prices: Array, goal: _Goal) -> Outcome:
+def _search_all(
+    quadratic: Quadratic, shapes: Shape, prices: Array, goal: _Goal, lowest: Array
+) -> tuple[Array, Outcome]:
     geometry = geometry_of(quadratic)
     widths = jnp.diff(quadratic.knots)
 
@@ -158,7 +156,8 @@ def _search_all(quadratic: Quadratic, shapes: Shape, prices: Array, goal: _Goal)
         outcome, pool = _search_one(geometry, widths, shape, goal, ceiling, pool)
         return (jnp.minimum(lowest, outcome.best.cost + price), pool), outcome
 
-    return jax.lax.scan(one, (infinite, pool), (shapes, prices))[1]
+    (lowest, _), outcomes = jax.lax.scan(one, (lowest, pool), (shapes, prices))
+    return lowest, outcomes
 
 
 def _levels(widths: Float[Array, " intervals"]) -> int:

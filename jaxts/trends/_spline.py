@@ -90,8 +90,13 @@ def as_spline(knots: Knots, start: Float[Array, ""], controls: Float[Array, " si
     return Spline(knots, values, slopes, ratio(2 * steps, reach(knots)))
 
 
-def derivatives(spline: Spline, times: Float[Array, " rows"]) -> tuple[Array, Array, Array]:
-    """The value, slope and curvature. Past either end the spline goes on as a straight line."""
+def curve_at(spline: Spline, times: Float[Array, " rows"]) -> list[Float[Array, " rows"]]:
+    """The value, slope and curvature, with NaN where the time is not finite.
+
+    Past either end the spline goes on as a straight line.
+    """
+    timed = jnp.isfinite(times)
+    times = jnp.where(timed, times, 0)
     outside = (times < 0) | (times > 1)
     inside = jnp.where(outside, jnp.clip(times, 0, 1), times)
     k = interval_of(spline.knots, inside)
@@ -100,4 +105,5 @@ def derivatives(spline: Spline, times: Float[Array, " rows"]) -> tuple[Array, Ar
     change = (spline.curvatures[k + 1] - first) * step / width
     slope = spline.slopes[k] + step * (first + change / 2)
     value = spline.values[k] + step * (spline.slopes[k] + step * (first / 2 + change / 6))
-    return value + slope * (times - inside), slope, jnp.where(outside, 0, first + change)
+    found = value + slope * (times - inside), slope, jnp.where(outside, 0, first + change)
+    return [jnp.where(timed, values, jnp.nan) for values in found]
