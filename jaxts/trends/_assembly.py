@@ -19,7 +19,7 @@ from jaxts._core import (
 )
 from jaxts.trends._alphabet import Shape
 from jaxts.trends._face import displacement
-from jaxts.trends._problem import Prepared, Problem, Summary
+from jaxts.trends._problem import Prepared, Problem
 from jaxts.trends._projection import DIP, Constraints, geometry_of, tolerance
 from jaxts.trends._results import Fit
 from jaxts.trends._search import Outcome, constraints_at
@@ -68,11 +68,6 @@ def voided(result: Result) -> Result:
     return void_if_failed(result) if is_traced(result) else result
 
 
-def added_sse(summary: Summary, move: Float[Array, " size"]) -> Float[Array, ""]:
-    """What moving the coefficients adds to the sum of squares, without any penalty."""
-    return move @ (summary.gram @ move - 2 * summary.moment)
-
-
 def search_status(outcome: Outcome) -> Int[Array, ""]:
     """The status of one search, or the worst of several."""
     return worst(
@@ -114,7 +109,7 @@ def _finish(
         scale * spline.slopes,
         scale * spline.curvatures,
     )
-    sse = units.residual**2 * jnp.maximum(problem.summary.sse + added_sse(problem.summary, move), 0)
+    sse = units.residual**2 * jnp.maximum(problem.summary.sse + problem.summary.added_sse(move), 0)
     status = worst(status, search_status(outcome), non_finite(spline, sse, leaf.cost))
     # A gap too small for the data's units must still not read as proof.
     gap = jnp.maximum(units.residual**2 * outcome.gap, jnp.finfo(sse.dtype).tiny)

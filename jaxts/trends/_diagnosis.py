@@ -26,7 +26,7 @@ from jaxts._core import (
 from jaxts.trends._alphabet import MAX_EPISODES, as_sequence, encode, sequences_of
 from jaxts.trends._assembly import DETAILS, assemble, voided
 from jaxts.trends._evidence import Rule, judge
-from jaxts.trends._noise import correlated_noise
+from jaxts.trends._noise import autoregressions
 from jaxts.trends._problem import prepare
 from jaxts.trends._results import Fit
 from jaxts.trends._search import MAX_NODES, Plan, search
@@ -246,7 +246,7 @@ def _choose(
         plan.thrift,
         penalised,
     )
-    verdict = judge(problem, correlated_noise(problem, prepared.rows), shapes, outcomes, rule)
+    verdict = judge(problem, autoregressions(problem, prepared.rows), shapes, outcomes, rule)
     longest = max(map(len, sequences))
     fit = assemble(prepared, shapes, outcomes, verdict.reached, verdict.status, longest)
     verdict = take_rows(verdict, slice(length - len(names), None))

@@ -4,24 +4,19 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import ndtr
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import Status, Values, choose, compiled, flag, number_status, worst
 from jaxts.trends._alphabet import Shape
-from jaxts.trends._assembly import added_sse, search_status
-from jaxts.trends._face import binding_count, displacement
-from jaxts.trends._noise import Correlated
-from jaxts.trends._problem import Problem, Summary, noise_status
+from jaxts.trends._assembly import search_status
+from jaxts.trends._face import departures
+from jaxts.trends._noise import Autoregressions, correlated
+from jaxts.trends._problem import Problem, noise_status
 from jaxts.trends._projection import CURVATURE
-from jaxts.trends._search import Leaf, Outcome, constraints_at, price_of
+from jaxts.trends._search import Outcome, price_of
 
 # A sequence may miss as much as this many extra episodes could gain from ringing, with no alarm.
 _RINGING_EPISODES = 3
-# Independent noise shows this much evidence of correlation 1 time in 1000.
-_EVIDENT = 9.5
-# Correlation is suspected too if independent noise would let no sequence fit with this chance.
-_POOR_FIT = 0.02
 
 
 class Rule(NamedTuple):
@@ -48,27 +43,21 @@ class Verdict(NamedTuple):
 
 @compiled
 def judge(
-    problem: Problem, noise: Correlated, shapes: Shape, outcomes: Outcome, rule: Rule
+    problem: Problem, models: Autoregressions, shapes: Shape, outcomes: Outcome, rule: Rule
 ) -> Verdict:
     """Weigh the least-squares fits, as generalised least squares if the noise looks correlated."""
     summary, unit = problem.summary, problem.units.residual
     found = jnp.isfinite(outcomes.best.cost)
-    moves = jax.vmap(displacement, (None, 0))(problem.quadratic, outcomes.best.state)
-    added = jax.vmap(added_sse, (None, 0))(summary, moves)
+    moves, bound = departures(problem.quadratic, shapes, outcomes.best)
+    added = summary.added_sse(moves)
     sse = jnp.where(found, unit**2 * jnp.maximum(summary.sse + added, 0), jnp.inf)
-    bound = jax.vmap(_bound_freedom, (None, 0, 0))(problem, shapes, outcomes.best)
 
-    # In a short series the free spline hides the correlation, which then shows only as misfit.
-    chance = jnp.max(_p_values(added, bound, summary), where=found, initial=0)
-    suspected = (noise.evidence > _EVIDENT) | (chance < jnp.maximum(_POOR_FIT, rule.false_alarm))
-    errors = moves - noise.centre[None]
+    noise = correlated(models, summary, shapes, moves, bound, found)
     added, summary = choose(
-        suspected & noise.estimable & rule.penalised,
-        (jnp.sum(errors * (errors @ noise.metric), axis=1), noise.summary),
-        (added, summary),
+        noise.evident & rule.penalised, (noise.misfits, noise.summary), (added, summary)
     )
-    p_values = _p_values(added - _RINGING_EPISODES * summary.unresolved, bound, summary)
-    p_value = jnp.max(p_values, where=found, initial=0)
+    chances = summary.p_values(added - _RINGING_EPISODES * summary.unresolved, bound)
+    p_value = jnp.max(chances, where=found, initial=0)
 
     penalty = price_of(shapes, summary, rule.thrift)
     penalty += summary.variance * _charge(shapes, summary.rank - bound)
@@ -115,22 +104,3 @@ def _charge(shapes: Shape, freedom: Float[Array, " sequences"]) -> Float[Array, 
     """
     signed = jnp.asarray(shapes.non_negative | shapes.non_positive)[:, CURVATURE]
     return jnp.where(jnp.any(~signed & (shapes.letters >= 0), axis=1), 2 * freedom, freedom)
-
-
-def _bound_freedom(problem: Problem, shape: Shape, leaf: Leaf) -> Float[Array, ""]:
-    """The degrees of freedom that a fit gives up, with equalities that the data happens to meet."""
-    knots = problem.quadratic.knots
-    signs = constraints_at(leaf, shape)
-    exists = jnp.diff(knots, prepend=-1) > 0
-    flat, straight, _ = signs.non_negative & signs.non_positive & exists[None]
-    equalities = jnp.sum(straight, dtype=knots.dtype) + jnp.any(flat).astype(knots.dtype)
-    return jnp.maximum(binding_count(problem.quadratic, leaf.state), equalities)
-
-
-def _p_values(excess: Array, bound: Array, summary: Summary) -> Array:
-    """An F test of each fit against the free spline, in Paulson's normal approximation."""
-    bound = jnp.maximum(bound, 1)
-    root = jnp.cbrt(jnp.maximum(excess / (bound * summary.variance), 1e-9))
-    above = 2 / (9 * bound)
-    below = 2 / (9 * jnp.maximum(summary.freedom, 1))
-    return ndtr((1 - above - (1 - below) * root) / jnp.sqrt(above + below * root**2))

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxts.trends._alphabet import Shape
 from jaxts.trends._problem import Quadratic
 from jaxts.trends._projection import ActiveSet, dip_stencil, tolerance
+from jaxts.trends._search import Leaf, constraints_at
 from jaxts.trends._spline import blend, control_slopes
 
 
@@ -49,9 +51,22 @@ def _displacement_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         return whitening @ state.shift, -whitening @ jnp.linalg.solve(jacobian, push)[:size]
 
 
-def binding_count(quadratic: Quadratic, state: ActiveSet) -> Float[Array, ""]:
-    """The degrees of freedom that the constraints take from the spline."""
-    return jnp.sum(_contacts(quadratic, state).binding, dtype=state.shift.dtype)
+def departures(
+    quadratic: Quadratic, shapes: Shape, leaves: Leaf
+) -> tuple[Float[Array, "sequences size"], Float[Array, " sequences"]]:
+    """Each fit's `displacement`, and the degrees of freedom that its constraints take."""
+    exists = jnp.diff(quadratic.knots, prepend=-1) > 0
+
+    def of(shape: Shape, leaf: Leaf) -> tuple[Array, Array]:
+        binding = jnp.sum(_contacts(quadratic, leaf.state).binding)
+        # Equalities count even if the data happens to meet them.
+        signs = constraints_at(leaf, shape)
+        flat, straight, _ = signs.non_negative & signs.non_positive & exists[None]
+        equalities = jnp.sum(jnp.append(straight, jnp.any(flat)))
+        bound = jnp.maximum(binding, equalities).astype(quadratic.knots.dtype)
+        return displacement(quadratic, leaf.state), bound
+
+    return jax.vmap(of)(shapes, leaves)
 
 
 def _windows(values: Array, state: ActiveSet, width: int) -> Array:

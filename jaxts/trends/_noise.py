@@ -1,9 +1,9 @@
 """Noise that is correlated from one value to the next, as a plant's usually is.
 
-Such noise has slow swings, which a test for independent noise takes for shape. The model here is a
-first-order autoregression, fitted by restricted likelihood to the residuals of the free spline.
-That spline has absorbed the slowest swings, so its residuals hardly tell 0.7 from 0.95. The
-correlation used is therefore the strongest that they do not rule out.
+Such noise has slow swings, which a test for independent noise takes for shape. Here it is a
+first-order autoregression, whose correlation is the likeliest for the residuals of the best fit. A
+sequence that misses a fault leaves correlated residuals too, so the correlation is capped at the
+most that is plausible around any smooth curve.
 """
 
 from typing import NamedTuple
@@ -11,34 +11,55 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float
 
 from jaxts._core import compiled, safe_sqrt
+from jaxts.trends._alphabet import Shape
 from jaxts.trends._problem import Problem, Rows, Summary, unresolved_misfit
-from jaxts.trends._spline import Knots, basis_at, interval_of, ratio
+from jaxts.trends._spline import Knots, basis_at, interval_of, ratio, second_differences
 
 _CORRELATIONS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+# The variance of the bends, beside that of the noise in the mean of a knot interval.
+_BEND_VARIANCES = np.logspace(-2.5, 11, 55)
 # Denser times are averaged in blocks, so that the model describes the scale of the knots.
 _BLOCKS_PER_INTERVAL = 8
 # A correlation is ruled out if its deviance is this far above the least: one-sided, 1 in 100.
 _RULED_OUT = 5.4
+# Independent noise gives this much evidence of correlation less than 1 time in 100.
+_EVIDENT = 6.0
+# Independent noise is kept while it leaves some strict sequence a p-value above this.
+_ADEQUATE = 0.05
 # Fewer degrees of freedom say nothing of the correlation.
 _MIN_FREEDOM = 10
 
 
-class Correlated(NamedTuple):
-    """The noise, if it is correlated. A fit's misfit is then (d - centre)' metric (d - centre)."""
+class Autoregressions(NamedTuple):
+    """The free spline by generalised least squares, at each correlation on a grid.
 
-    metric: Float[Array, "size size"]
-    centre: Float[Array, " size"]
-    # The problem's own, with the variance, freedom and unresolved misfit under this model.
+    Moving the coefficients by d costs (d - centre)' metric (d - centre) more than `sse`.
+    """
+
+    metric: Float[Array, "correlations size size"]
+    centre: Float[Array, "correlations size"]
+    sse: Float[Array, " correlations"]
+    unresolved: Float[Array, " correlations"]
+    # The log determinant of the noise's correlation matrix.
+    volume: Float[Array, " correlations"]
+    # -2 log likelihood, if the curve is a spline with random bends.
+    deviance: Float[Array, " correlations"]
+    blocks: Float[Array, ""]
+
+
+class Correlated(NamedTuple):
+    """The noise as an autoregression. It is of use only if `evident`."""
+
+    evident: Bool[Array, ""]
+    # What each sequence's constraints add to the generalised sum of squares.
+    misfits: Float[Array, " sequences"]
     summary: Summary
     # Independent noise of this variance would disturb the spline as much.
     equivalent_variance: Float[Array, ""]
-    # The deviance of independent noise above the least: χ² of one degree, if that is true.
-    evidence: Float[Array, ""]
-    estimable: Bool[Array, ""]
 
 
 class _Blocks(NamedTuple):
@@ -50,10 +71,53 @@ class _Blocks(NamedTuple):
     residuals: Float[Array, " blocks"]
 
 
-def correlated_noise(problem: Problem, rows: Rows) -> Correlated:
-    """The strongest correlation that is plausible, in O(rows + intervals³)."""
-    # Only the first stage compiles again for another length of series.
-    return _estimate(problem, _blocks(problem.quadratic.knots, rows))
+def autoregressions(problem: Problem, rows: Rows) -> Autoregressions:
+    """All that is needed of the rows, in O(rows + intervals³)."""
+    # Only the first step compiles again for another length of series.
+    return _refit(problem, _blocks(problem.quadratic.knots, rows))
+
+
+def correlated(
+    models: Autoregressions,
+    summary: Summary,
+    shapes: Shape,
+    moves: Float[Array, "sequences size"],
+    bound: Float[Array, " sequences"],
+    found: Bool[Array, " sequences"],
+) -> Correlated:
+    """Choose the correlation for the sequences `found`, given their `departures`."""
+    errors = moves[None] - models.centre[:, None]
+    misfits = jnp.sum(errors * (errors @ models.metric), axis=2)
+    log_sse = jnp.log(models.sse[:, None] + misfits)
+    used = jnp.maximum(summary.rank - bound, 1)
+    charge = 2 * used + jnp.log(models.blocks) * shapes.complexity.astype(used.dtype) / 2
+    scores = jnp.min(models.volume[:, None] + models.blocks * log_sse, axis=0) + charge
+    best = jnp.argmin(jnp.where(found, scores, jnp.inf))
+
+    # The restricted likelihood, since a fit absorbs the slowest swings of the noise.
+    correlations = jnp.asarray(_CORRELATIONS, used.dtype)
+    power = _mean_power(correlations, jnp.pi * used[best] / (models.blocks + 1))
+    deviance = models.volume + (models.blocks - used[best]) * log_sse[:, best]
+    deviance -= used[best] * jnp.log(power)
+    plausible = models.deviance <= jnp.min(models.deviance) + _RULED_OUT
+    cap = jnp.max(correlations, where=plausible, initial=0)
+    chosen = jnp.argmin(jnp.where(correlations <= cap, deviance, jnp.inf))
+
+    # A correlation that dies out within a block shows only in the variance of the blocks.
+    freedom = jnp.maximum(models.blocks - summary.rank, 1)
+    rise = ratio(models.sse[0] / freedom * (summary.observed - summary.rank), summary.sse) - 1
+    evidence = deviance[0] - deviance[chosen] + jnp.maximum(rise, 0) ** 2 * freedom / 2
+    estimable = (freedom >= _MIN_FREEDOM) & jnp.all(jnp.isfinite(deviance))
+    # Ringing beside a kink is correlated too, but unlike such noise it has no slow swings.
+    chances = summary.p_values(summary.added_sse(moves), bound)
+    adequate = jnp.any(found & (2 * bound >= used) & (chances > _ADEQUATE))
+    variance = jnp.maximum(models.sse[chosen] / freedom, summary.variance)
+    return Correlated(
+        (evidence > _EVIDENT) & estimable & ~adequate,
+        misfits[chosen],
+        summary._replace(variance=variance, freedom=freedom, unresolved=models.unresolved[chosen]),
+        variance * _mean_power(correlations[chosen], jnp.pi * (1 - freedom / models.blocks)),
+    )
 
 
 @compiled
@@ -77,7 +141,7 @@ def _blocks(knots: Knots, rows: Rows) -> _Blocks:
 
 
 @compiled
-def _estimate(problem: Problem, blocks: _Blocks) -> Correlated:
+def _refit(problem: Problem, blocks: _Blocks) -> Autoregressions:
     quadratic, summary, dtype = problem.quadratic, problem.summary, blocks.times.dtype
     # Each block's predecessor, and how many usual steps lie between them.
     latest = jax.lax.cummax(jnp.where(blocks.filled, jnp.arange(len(blocks.filled)), -1))
@@ -91,6 +155,10 @@ def _estimate(problem: Problem, blocks: _Blocks) -> Correlated:
     independent = table.T @ table
     freedom = jnp.maximum(count - summary.rank, 1)
 
+    bends = second_differences(quadratic.knots)
+    bend_variances = jnp.asarray(_BEND_VARIANCES, dtype) * summary.rank / jnp.sum(summary.gram)
+    interval, weights = interval_of(quadratic.knots, blocks.times), blocks.filled.astype(dtype)
+
     def refit(correlation: Array) -> tuple[Array, ...]:
         decay = jnp.where(linked, correlation**lags, 0)
         whitened = (table - decay[:, None] * table[previous]) / jnp.sqrt(1 - decay**2)[:, None]
@@ -99,35 +167,31 @@ def _estimate(problem: Problem, blocks: _Blocks) -> Correlated:
         factor = jnp.linalg.cholesky(metric)
         centre = cho_solve((factor, True), change[:-1, -1])
         residuals = whitened[:, -1] - whitened[:, :-1] @ centre
-        variance = jnp.sum(residuals**2) / freedom
-        volume = 2 * jnp.sum(jnp.log(jnp.diag(factor))) + jnp.sum(jnp.log1p(-(decay**2)))
-        return volume + freedom * jnp.log(variance), variance, metric, centre, residuals
+        # The floor keeps the logarithms finite for data that a spline fits exactly.
+        sse = jnp.sum(residuals**2) + float(jnp.finfo(dtype).eps) ** 2
+        unresolved = unresolved_misfit(
+            quadratic.knots, interval, blocks.times, weights, residuals, summary.rank
+        )
+        volume = jnp.sum(jnp.log1p(-(decay**2)))
+        arguments = factor, bends, quadratic.coefficients + centre, bend_variances, sse, freedom
+        deviance = volume + _deviance(*jax.lax.stop_gradient(arguments))
+        return metric, centre, sse, unresolved, volume, deviance
 
-    correlations = jnp.asarray(_CORRELATIONS, dtype)
-    deviances, variances, *fits = jax.lax.map(refit, correlations)
-    deviances = jax.lax.stop_gradient(jnp.where(jnp.isfinite(deviances), deviances, jnp.inf))
-    deviances -= jnp.min(deviances)
-    chosen = jnp.argmax(jnp.where(deviances <= _RULED_OUT, correlations, -1))
-    metric, centre, residuals = (each[chosen] for each in fits)
-    variance = jnp.maximum(variances[chosen], summary.variance)
+    return Autoregressions(*jax.lax.map(refit, jnp.asarray(_CORRELATIONS, dtype)), blocks=count)
 
-    # A correlation that dies out within a block shows only in the variance of the blocks.
-    row_freedom = summary.observed - summary.rank
-    rise = jnp.maximum(ratio(variances[0] * row_freedom, summary.sse) - 1, 0)
-    evidence = deviances[0] + rise**2 * freedom / 2
 
-    interval, weights = interval_of(quadratic.knots, blocks.times), blocks.filled.astype(dtype)
-    unresolved = unresolved_misfit(
-        quadratic.knots, interval, blocks.times, weights, residuals, summary.rank
-    )
-    return Correlated(
-        metric,
-        centre,
-        summary._replace(variance=variance, freedom=freedom, unresolved=unresolved),
-        variance * _mean_power(correlations[chosen], jnp.pi * (1 - freedom / count)),
-        evidence,
-        (freedom >= _MIN_FREEDOM) & jnp.isfinite(evidence),
-    )
+def _deviance(
+    factor: Array, bends: Array, coefficients: Array, priors: Array, sse: Array, freedom: Array
+) -> Float[Array, ""]:
+    """-2 log likelihood of a least-squares spline, at the best of the `priors` for its bends."""
+    spread = solve_triangular(factor, bends.T, lower=True)
+    errors, axes = jnp.linalg.eigh(spread.T @ spread)
+    variances = jnp.maximum(errors, 0)[None] + priors[:, None]
+    squares = sse + jnp.sum((bends @ coefficients @ axes)[None] ** 2 / variances, axis=1)
+    count = jnp.sum(jnp.any(bends != 0, axis=1), dtype=sse.dtype)
+    volume = jnp.sum(jnp.log(variances), axis=1) - (len(bends) - count) * jnp.log(priors)
+    least = jnp.min(volume + (freedom + count) * jnp.log(squares))
+    return least + 2 * jnp.sum(jnp.log(jnp.diag(factor)))
 
 
 def _mean_power(correlation: Array, frequency: Array) -> Array:

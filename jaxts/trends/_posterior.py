@@ -5,23 +5,22 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import as_number, compiled, report, storable, take_rows, worst
-from jaxts.trends._alphabet import as_sequence, encode
+from jaxts._core import as_number, compiled, compute_if, report, storable, take_rows, worst
+from jaxts.trends._alphabet import Shape, as_sequence, encode
 from jaxts.trends._assembly import DETAILS, assemble, voided
-from jaxts.trends._noise import Correlated, correlated_noise
+from jaxts.trends._face import departures
+from jaxts.trends._noise import Autoregressions, autoregressions, correlated
 from jaxts.trends._problem import Problem, Summary, noise_status, prepare
 from jaxts.trends._results import Fit
-from jaxts.trends._search import MAX_NODES, Plan, search
+from jaxts.trends._search import MAX_NODES, Outcome, Plan, search
 from jaxts.trends._spline import ratio
 
 # Leaves whose log likelihood is this far below the best are left out.
 _WINDOW = 10.0
 # A spline can misplace a sharp feature by an interval, so each neighbour gets this share.
 _BLUR = 0.25
-# Independent noise shows this much evidence of correlation 1 time in 25, which only costs width.
-_SUSPECTED = 3.0
 
 
 @storable("trends.Posterior")
@@ -70,14 +69,16 @@ def posterior(
     much. More knots give narrower intervals, until the noise sets the limit.
 
     `noise` is σ. By default it comes from the residuals of the spline without constraints. If
-    those look correlated, σ² grows to the power that such noise has at the scale of the knots. The
-    other arguments are those of `fit`.
+    the noise looks correlated, the search is repeated with σ² raised to the power of its slow
+    swings. The other arguments are those of `fit`.
     """
     sequence = as_sequence(sequence, "sequence")
     prepared, shapes = prepare(t, y, sequence, knots, weights, noise), encode((sequence,))
     problem = prepared.problem
-    summary = _widened(problem.summary, correlated_noise(problem, prepared.rows))
-    outcomes = search(problem.quadratic, summary, shapes, Plan(max_nodes, window=_WINDOW))
+    plan = Plan(max_nodes, window=_WINDOW)
+    first = search(problem.quadratic, problem.summary, shapes, plan)
+    evident, widened = _widened(problem, autoregressions(problem, prepared.rows), shapes, first)
+    outcomes = compute_if(evident, lambda: search(problem.quadratic, widened, shapes, plan), first)
     probabilities, deviation, status = _posterior(problem, outcomes.mass)
     probabilities = take_rows(probabilities, slice(len(sequence) - 1))
     fit = assemble(prepared, shapes, outcomes, np.int32(0), status, len(sequence))
@@ -85,11 +86,14 @@ def posterior(
 
 
 @compiled
-def _widened(summary: Summary, noise: Correlated) -> Summary:
-    suspected = noise.estimable & (noise.evidence > _SUSPECTED)
-    return summary._replace(
-        variance=jnp.where(suspected, noise.equivalent_variance, summary.variance)
-    )
+def _widened(
+    problem: Problem, models: Autoregressions, shapes: Shape, outcomes: Outcome
+) -> tuple[Bool[Array, ""], Summary]:
+    """Whether the noise is correlated, and the independent noise that does as much harm."""
+    moves, bound = departures(problem.quadratic, shapes, outcomes.best)
+    found = jnp.isfinite(outcomes.best.cost)
+    noise = correlated(models, problem.summary, shapes, moves, bound, found)
+    return noise.evident, noise.summary._replace(variance=noise.equivalent_variance)
 
 
 @compiled

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
+from jax.scipy.special import ndtr
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
@@ -21,7 +22,7 @@ from jaxts._core import (
     worst,
 )
 from jaxts.trends._data import TIMES_PER_INTERVAL, Layout, Profile, as_profile
-from jaxts.trends._spline import Knots, basis_at, control_slopes, ratio, reach
+from jaxts.trends._spline import Knots, basis_at, ratio, second_differences
 
 # Given knots may miss the first and last time by this share of their span.
 _KNOT_SLACK = 1e-5
@@ -64,6 +65,17 @@ class Summary(NamedTuple):
     variance: Float[Array, ""]
     # What an extra episode can gain from kinks too sharp for the knots, or from correlated noise.
     unresolved: Float[Array, ""]
+
+    def added_sse(self, moves: Float[Array, "*fits size"]) -> Float[Array, "*fits"]:
+        """What moving the coefficients adds to the sum of squares, without any penalty."""
+        return jnp.sum(moves * (moves @ self.gram), axis=-1) - 2 * moves @ self.moment
+
+    def p_values(self, added: Array, bound: Array) -> Array:
+        """F tests of fits with `bound` fewer degrees of freedom, in Paulson's approximation."""
+        bound = jnp.maximum(bound, 1)
+        root = jnp.cbrt(jnp.maximum(added / (bound * self.variance), 1e-9))
+        above, below = 2 / (9 * bound), 2 / (9 * jnp.maximum(self.freedom, 1))
+        return ndtr((1 - above - (1 - below) * root) / jnp.sqrt(above + below * root**2))
 
 
 class Units(NamedTuple):
@@ -236,8 +248,7 @@ def _roughness(knots: Knots, masses: Float[Array, " intervals"]) -> Float[Array,
     gaps = jnp.pad(following - previous - 1, 1)
     strength = jnp.maximum(eps**0.75, 4 * eps * jnp.maximum(gaps[:-1], gaps[1:]) ** 3)
     lightest = jnp.min(masses, where=masses > 0, initial=1 / eps)
-    controls = control_slopes(knots, jnp.eye(len(knots) + 2, dtype=knots.dtype))
-    bends = reach(knots)[:, None] / 2 * jnp.diff(controls[:-1], axis=0)
+    bends = second_differences(knots)
     return bends.T @ (lightest * strength[:, None] * bends)
 
 

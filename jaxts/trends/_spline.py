@@ -76,6 +76,12 @@ def reach(knots: Knots) -> Knots:
     return extended[2:] - extended[:-2]
 
 
+def second_differences(knots: Knots) -> Float[Array, "knots size"]:
+    """From coefficients to the bend at each knot, in the units of the values."""
+    controls = control_slopes(knots, jnp.eye(len(knots) + 2, dtype=knots.dtype))
+    return reach(knots)[:, None] / 2 * jnp.diff(controls[:-1], axis=0)
+
+
 def blend(knots: Knots) -> Knots:
     """The slope at knot k lies this far from control slope k towards control slope k + 1."""
     return ratio(jnp.diff(knots, prepend=knots[:1]), reach(knots))

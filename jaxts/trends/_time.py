@@ -1,6 +1,5 @@
 """The time axis. Compiled code sees times from 0 to 1, and the host keeps the origin exact."""
 
-import datetime
 from typing import Any, Literal
 
 import equinox as eqx
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxts._core import Values, as_vector, is_traced, narrow, storable
+from jaxts._core import Values, as_time_index, as_vector, is_traced, narrow, storable
 
 Kind = Literal["numbers", "dates", "durations"]
 
@@ -64,14 +63,9 @@ def as_times(times: Any, name: str) -> tuple[Values, Kind]:
     """One number per row, NaN where missing. Dates become days since 1970, in UTC if zoned."""
     if is_traced(times):
         return as_vector(times, name), "numbers"
-    if hasattr(times, "to_timestamp") and str(getattr(times, "dtype", "")).startswith("period"):
-        times = times.dt.to_timestamp() if hasattr(times, "dt") else times.to_timestamp()
     stamps = np.asarray(times)
-    if stamps.dtype == object:
-        if any(isinstance(stamp, datetime.date) for stamp in stamps.flat):
-            stamps = _converted(stamps, "datetime64[us]", name)
-        elif any(isinstance(stamp, datetime.timedelta) for stamp in stamps.flat):
-            stamps = _converted(stamps, "timedelta64[us]", name)
+    if stamps.dtype.kind in "OUT":
+        stamps = _parsed(stamps, name)
     if stamps.dtype.kind == "M":
         return as_vector((stamps - _EPOCH) / _DAY, name), "dates"
     if stamps.dtype.kind == "m":
@@ -87,15 +81,16 @@ def as_times_of_kind(times: Any, name: str, kind: Kind) -> Values:
     return values
 
 
-def _converted(stamps: np.ndarray, dtype: str, name: str) -> np.ndarray:
-    def plain(stamp: Any) -> Any:
-        if stamp != stamp:
-            return None
-        if getattr(stamp, "tzinfo", None) is None:
-            return stamp
-        return stamp.astimezone(datetime.UTC).replace(tzinfo=None)
+def _parsed(cells: np.ndarray, name: str) -> np.ndarray:
+    """Objects or ISO text as NumPy's dates or durations, if that is what they are."""
+    import pandas as pd
 
-    try:
-        return np.array([plain(stamp) for stamp in stamps.flat], dtype).reshape(stamps.shape)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"`{name}` mixes dates or durations with other values.") from error
+    given = pd.Index(cells.ravel().tolist())
+    index = as_time_index(given)
+    if index is None:
+        return cells
+    if len(invalid := given[index.isna() & given.notna()]):
+        raise ValueError(f"`{name}` has {invalid[0]!r}, which is no date.")
+    if getattr(index, "tz", None) is not None:
+        index = index.tz_convert(None)
+    return index.to_numpy().reshape(cells.shape)
