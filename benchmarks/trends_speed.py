@@ -2,7 +2,7 @@
 
 The series is the penicillin batch with the aeration fault and noise of 0.02 g/L. jaxts computes in
 float32, and its times cover the whole call: checks, the basis, the search and the fitted curve.
-Accuracy is on [its own part](#trends).
+Accuracy is [above](#trends).
 """
 
 import functools
@@ -12,18 +12,16 @@ import jax
 import numpy as np
 
 import jaxts
-from benchmarks._trends_cvxpy import CvxpySearch
+from benchmarks._trends_cvxpy import CvxpySearch, Slope
 from benchmarks.harness import Report, Timing, measure, measure_peer, speedup
 from jaxts import datasets, trends
 
 NOISE, BATCH, PEER_BATCH = 0.02, 1000, 10
-CANDIDATES = ["BC", "BCBC", "BCDA"]
 
 
 def run(report: Report) -> None:
     one_search(report)
-    ways_of_calling(report)
-    other_calls(report)
+    in_a_batch(report)
 
 
 @functools.cache
@@ -35,10 +33,12 @@ def series(rows: int, count: int = 1) -> tuple[np.ndarray, np.ndarray]:
 
 
 @functools.cache
-def peer(rows: int, intervals: int, cones: bool, count: int = 1) -> Timing:
+def peer(rows: int, intervals: int, slope: Slope, count: int = 1) -> Timing:
     t, ys = series(rows, count)
-    search = functools.cache(lambda: CvxpySearch(t, intervals, cones))
-    return measure_peer(lambda: [search()(y) for y in ys], 3 if count == 1 else 1).per(count)
+    search = functools.cache(lambda: CvxpySearch(t, intervals, slope))
+    return measure_peer(lambda: [search()(y, "PNPN") for y in ys], 3 if count == 1 else 1).per(
+        count
+    )
 
 
 def one_search(report: Report) -> None:
@@ -55,7 +55,7 @@ def one_search(report: Report) -> None:
 
 def _search_row(rows: int, intervals: int) -> dict[str, Any]:
     t, (y,) = series(rows)
-    exact, relaxed = peer(rows, intervals, True), peer(rows, intervals, False)
+    exact, relaxed = peer(rows, intervals, "cones"), peer(rows, intervals, "knots")
     ours = measure(lambda: trends.fit(t, y, "BCBC", knots=intervals), 15)
     ((sse, nodes),) = exact.result
     return {
@@ -72,50 +72,30 @@ def _search_row(rows: int, intervals: int) -> dict[str, Any]:
     }
 
 
-def ways_of_calling(report: Report) -> None:
+def in_a_batch(report: Report) -> None:
     note = (
         f"400 rows and 40 intervals. Warm times are per series. A batch is {BATCH:,} series with "
         f"different noise, and the peer is timed on its first {PEER_BATCH}, on one core. `vmap` "
         "searches one series at a time; `sweep` uses every core."
     )
-    with report.table("Under jit, and in a batch", note) as table:
+    with report.table("A batch", note) as table:
         t, ys = series(400, BATCH)
 
         def fit(y: jax.Array) -> trends.Fit:
             return trends.fit(t, y, "BCBC", knots=40)
 
-        jitted, batched = jax.jit(fit), jax.jit(jax.vmap(fit))
-        for name, call, count in (
-            ("jit", lambda: jitted(ys[0]), 1),
-            ("jit of vmap", lambda: batched(ys), BATCH),
-            ("sweep", lambda: jaxts.sweep(fit, ys, progress=False), BATCH),
+        batched, theirs = jax.jit(jax.vmap(fit)), peer(400, 40, "cones", PEER_BATCH)
+        for name, call in (
+            ("jit of vmap", lambda: batched(ys)),
+            ("sweep", lambda: jaxts.sweep(fit, ys, progress=False)),
         ):
-            theirs = peer(400, 40, True) if count == 1 else peer(400, 40, True, PEER_BATCH)
-            ours = measure(call, 15 if count == 1 else 2).per(count)
+            ours = measure(call, 2).per(BATCH)
             table.append(
                 {
                     "call": name,
-                    "series": count,
                     **ours.columns(),
                     "peer warm (ms)": 1e3 * theirs.seconds,
                     "speed-up": speedup(ours, theirs),
                     "proven optimal": int(np.sum(ours.result.optimal)),
                 }
             )
-
-
-def other_calls(report: Report) -> None:
-    note = (
-        "Plain calls on 400 rows with the default 64 intervals. Each first call reuses what the "
-        "rows above it compiled. These have no peer."
-    )
-    with report.table("Diagnosis, intervals and discovery", note) as table:
-        t, (y,) = series(400)
-        for name, call in {
-            "fit of BCBC": lambda: trends.fit(t, y, "BCBC"),
-            "diagnose among 3": lambda: trends.diagnose(t, y, CANDIDATES),
-            "diagnose, running": lambda: trends.diagnose(t, y, CANDIDATES, running=True),
-            "posterior of BCBC": lambda: trends.posterior(t, y, "BCBC"),
-            "discover, to 8 episodes": lambda: trends.discover(t, y),
-        }.items():
-            table.append({"call": name, **measure(call, 3).columns()})

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import (
     Status,
     compiled,
+    compiled_for_one_use,
     flag,
     has_failed,
     is_traced,
@@ -86,7 +87,7 @@ def _values_at(spline: Spline, times: Float[Array, " rows"]) -> Float[Array, " r
     return curve_at(spline, times)[0]
 
 
-@compiled
+@compiled_for_one_use
 def _finish(
     problem: Problem, shape: Shape, outcome: Outcome, status: Array
 ) -> tuple[Spline, Array, Array, Array, Array, Array]:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Status, Values, choose, compiled, flag, number_status, worst
+from jaxts._core import Status, Values, choose, compiled_for_one_use, flag, number_status, worst
 from jaxts.trends._alphabet import Shape
 from jaxts.trends._assembly import search_status
 from jaxts.trends._face import departures
@@ -41,7 +41,7 @@ class Verdict(NamedTuple):
     status: Int[Array, ""]
 
 
-@compiled
+@compiled_for_one_use
 def judge(
     problem: Problem, models: Autoregressions, shapes: Shape, outcomes: Outcome, rule: Rule
 ) -> Verdict:

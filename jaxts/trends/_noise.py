@@ -14,7 +14,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from jaxts._core import compiled, safe_sqrt
+from jaxts._core import compiled_for_one_use, safe_sqrt
 from jaxts.trends._alphabet import Shape
 from jaxts.trends._problem import Problem, Rows, Summary, unresolved_misfit
 from jaxts.trends._spline import Knots, basis_at, interval_of, ratio, second_differences
@@ -120,7 +120,7 @@ def correlated(
     )
 
 
-@compiled
+@compiled_for_one_use
 def _blocks(knots: Knots, rows: Rows) -> _Blocks:
     size, count = len(knots) + 2, _BLOCKS_PER_INTERVAL * (len(knots) - 1)
     wanted = _BLOCKS_PER_INTERVAL * jnp.sum(jnp.diff(knots) > 0, dtype=jnp.int32)
@@ -140,7 +140,7 @@ def _blocks(knots: Knots, rows: Rows) -> _Blocks:
     return _Blocks(ratio(time_sums, masses), masses > 0, scale[:, None] * design, scale * sums)
 
 
-@compiled
+@compiled_for_one_use
 def _refit(problem: Problem, blocks: _Blocks) -> Autoregressions:
     quadratic, summary, dtype = problem.quadratic, problem.summary, blocks.times.dtype
     # Each block's predecessor, and how many usual steps lie between them.

@@ -7,7 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import as_number, compiled, compute_if, report, storable, take_rows, worst
+from jaxts._core import (
+    as_number,
+    compiled,
+    compiled_for_one_use,
+    compute_if,
+    report,
+    storable,
+    take_rows,
+    worst,
+)
 from jaxts.trends._alphabet import Shape, as_sequence, encode
 from jaxts.trends._assembly import DETAILS, assemble, voided
 from jaxts.trends._face import departures
@@ -85,7 +94,7 @@ def posterior(
     return report(voided(Posterior(probabilities, deviation, fit, fit.status)), **DETAILS)
 
 
-@compiled
+@compiled_for_one_use
 def _widened(
     problem: Problem, models: Autoregressions, shapes: Shape, outcomes: Outcome
 ) -> tuple[Bool[Array, ""], Summary]:

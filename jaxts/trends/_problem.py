@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import (
     Scaling,
     Status,
-    compiled,
+    compiled_for_one_use,
     data_status,
     fit_scaling,
     flag,
@@ -118,7 +118,7 @@ def noise_status(problem: Problem) -> Int[Array, ""]:
     return worst(too_few, flag(freedom < 5, Status.FEW_CALIBRATION_POINTS))
 
 
-@compiled
+@compiled_for_one_use
 def _prepare(profile: Profile, *, intervals: int, adaptive: bool) -> tuple[Problem, Rows]:
     profile = jax.tree.map(jnp.asarray, profile)
     knots, status = _knots(profile, intervals, adaptive)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import as_count, choose, compiled, is_traced, member_by_member
+from jaxts._core import as_count, choose, compiled_for_one_use, is_traced, member_by_member
 from jaxts.trends._alphabet import GROUP, NEVER, Shape
 from jaxts.trends._boxes import constraints_of, halve
 from jaxts.trends._problem import Quadratic, Summary
@@ -112,7 +112,7 @@ def search(quadratic: Quadratic, summary: Summary, shapes: Shape, plan: Plan) ->
     return jax.tree.map(lambda *parts: np.concatenate(parts), *groups)
 
 
-@compiled
+@compiled_for_one_use
 def _search_group(
     quadratic: Quadratic, summary: Summary, shapes: Shape, plan: Plan, lowest: Array
 ) -> tuple[Array, Outcome]:

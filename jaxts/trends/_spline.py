@@ -42,7 +42,7 @@ def ratio(numerator: Array | float, denominator: Array) -> Array:
 def interval_of(knots: Knots, times: Float[Array, " rows"]) -> Int[Array, " rows"]:
     """The knot interval that holds each time, or the nearest."""
     inner = jnp.where(knots[1:-1] < knots[-1], knots[1:-1], jnp.inf)
-    return jnp.sum(times[:, None] >= inner[None], axis=1, dtype=jnp.int32)
+    return jnp.searchsorted(inner, times, side="right", method="scan_unrolled")
 
 
 def basis_at(knots: Knots, times: Float[Array, " rows"]) -> Basis:

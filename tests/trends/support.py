@@ -4,6 +4,7 @@ import functools
 
 import jax
 import numpy as np
+from scipy.signal import lfilter
 
 from jaxts import datasets
 
@@ -25,6 +26,13 @@ def s_curve(seed=0, noise=0.02):
     """BC, with its inflection at 4."""
     t = np.linspace(0, 10, ROWS)
     return t, np.tanh(t - 4) + noise * np.random.default_rng(seed).normal(size=ROWS)
+
+
+def autoregression(correlation, deviation=0.02, rows=400, seed=0):
+    """Stationary noise with this lag-one correlation."""
+    shocks = deviation * np.random.default_rng(seed).normal(size=rows)
+    shocks[1:] *= np.sqrt(1 - correlation**2)
+    return lfilter([1], [1, -correlation], shocks)
 
 
 @functools.cache
