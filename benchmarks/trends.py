@@ -4,7 +4,8 @@ Penicillin batches have 400 hourly values, a recipe drawn from the usual spread 
 white noise in g/L. Settings are the defaults, in float32, unless a table says otherwise. The
 penalties of `diagnose` and `discover` and the form of the credible intervals were chosen with other
 batches of these same faults in view. Some aeration batches have a faint convex stretch before the
-air returns at 200 h; they count as BCBC too. Speed is on [its own part](#trends_speed).
+air returns at 200 h; they count as BCBC too. [Other noise](#trends_noise) and
+[speed](#trends_speed) are below.
 """
 
 import functools
@@ -31,7 +32,6 @@ def run(report: Report) -> None:
     diagnosis(report)
     discovery(report)
     intervals(report)
-    other_noise(report)
     running(report)
     titanium(report)
     growth(report)
@@ -176,7 +176,7 @@ def discovery(report: Report) -> None:
             table.append({"rule": name, "noise": noise, "batches": count, **shares})
 
 
-def _true_transitions(curve: np.ndarray, sequence: str) -> np.ndarray:
+def true_transitions(curve: np.ndarray, sequence: str) -> np.ndarray:
     letters = _letters(curve[2:] - curve[:-2], np.diff(curve, 2))
     changes = np.flatnonzero(letters[1:] != letters[:-1])
     if sequence == "BCBC":
@@ -193,7 +193,7 @@ def intervals(report: Report) -> None:
     )
     with report.table("Credible intervals for transitions", note) as table:
         for condition, sequence in CANDIDATES.items():
-            truth = np.array([_true_transitions(c, sequence) for c in curves(condition)[:100]])
+            truth = np.array([true_transitions(c, sequence) for c in curves(condition)[:100]])
             rows: list[dict[str, Any]] = [
                 {"condition": condition, "transition": f"{a} to {b}", "mean hour": hour}
                 for (a, b), hour in zip(itertools.pairwise(sequence), truth.mean(0), strict=True)
@@ -205,39 +205,6 @@ def intervals(report: Report) -> None:
                 for row, hits, widths in zip(rows, covered.T, (end - start).T, strict=True):
                     row[f"noise {noise}"] = f"{percent(hits)}, {widths.mean():.0f} h"
             table += rows
-
-
-def other_noise(report: Report) -> None:
-    note = (
-        "100 batches a row, with noise of about 0.02. The alarm should stay off when the true "
-        "sequence is listed, and go on when it is not. Wandering supplies bend the real curve, so "
-        "that it is no longer exactly BC."
-    )
-    with report.table("The alarm, and noise that breaks the assumptions", note) as table:
-        rng, clean = np.random.default_rng(1), curves("normal")[:100]
-        white, every = 0.02 * rng.normal(size=clean.shape), list(CANDIDATES.values())
-
-        def correlated(rho: float) -> np.ndarray:
-            return require("scipy.signal").lfilter([np.sqrt(1 - rho**2)], [1, -rho], white)
-
-        def add(name: str, ys: np.ndarray, true: str = "BC", listed: Any = every) -> None:
-            found = [trends.diagnose(HOURS, y, listed) for y in ys]
-            right = percent([d.sequence == true for d in found]) if true in listed else "not listed"
-            alarms = percent([d.alarm for d in found])
-            table.append({"batches": name, "named right": right, "alarms": alarms})
-
-        add("normal, white noise", clean + white)
-        add("normal, Student noise of 3 degrees", clean + 0.012 * rng.standard_t(3, clean.shape))
-        add("normal, lag-one correlation 0.5", clean + correlated(0.5))
-        add("normal, lag-one correlation 0.9", clean + correlated(0.9))
-        add("normal, noise of 2% of the value, no weights", clean * (1 + white))
-        add("normal, wandering supplies", curves("normal", 1)[:100] + white)
-        for condition, sequence in CANDIDATES.items():
-            sparse = np.where(HOURS % 12 == 4, batches(condition, 0.02), np.nan)
-            add(f"{condition}, one value in 12 h", sparse, sequence)
-        for condition, sequence in list(CANDIDATES.items())[1:]:
-            others = [s for s in every if s != sequence]
-            add(condition, batches(condition, 0.02), sequence, others)
 
 
 def running(report: Report) -> None:

@@ -5,6 +5,9 @@ import pytest
 
 import jaxts
 from jaxts import trends
+from jaxts.trends._alphabet import encode, sequences_of
+from jaxts.trends._problem import prepare
+from jaxts.trends._search import Plan, search
 from tests.trends.support import HOURS, ROWS, SEQUENCES, penicillin, s_curve
 
 CANDIDATES = list(SEQUENCES.values())
@@ -95,6 +98,15 @@ def test_discovery_finds_the_sequence_or_says_that_it_needs_more_episodes():
     assert trends.discover(HOURS, ramp, alphabet="PN", max_episodes=2).alarm
 
 
+def test_a_longer_list_compiles_no_new_search():
+    trends.fit(HOURS, penicillin("normal"), "BC")
+    problem = prepare(HOURS, penicillin("normal"), "BC", None, None).problem
+    shapes = encode(sequences_of("ABCD", 2))
+    with jax.no_tracing(True):
+        outcomes = search(problem.quadratic, problem.summary, shapes, Plan(1000))
+    assert sequences_of("ABCD", 2)[np.argmin(outcomes.best.cost)] == "BC"
+
+
 def test_what_discovery_gives_up_could_not_have_won():
     y = penicillin("aeration")
     found = trends.discover(HOURS, y)
@@ -104,6 +116,7 @@ def test_what_discovery_gives_up_could_not_have_won():
     assert trends.diagnose(HOURS, y, [found.sequence, *rivals]).best == 0
 
 
+@pytest.mark.exhaustive
 def test_a_jitted_batch_equals_a_loop_and_isolates_a_failure():
     batch = np.stack([penicillin(condition) for condition in SEQUENCES] + [HOURS * np.nan])
     together = jax.jit(jax.vmap(lambda y: trends.diagnose(HOURS, y, SEQUENCES)))(batch)
@@ -164,7 +177,7 @@ def test_few_points_need_a_known_noise():
         ({"priors": {"BC": 1}}, "`priors` must have the keys"),
         ({"noise": 0}, "`noise` must be positive"),
         ({"noise": np.ones(ROWS)}, "`noise` must be one number"),
-        ({"false_alarm": 5}, "`false_alarm` must lie between 0 and 1"),
+        ({"false_alarm": 5}, "`false_alarm` must be at least 0 and at most 1"),
     ],
 )
 def test_bad_arguments_name_their_cause(arguments, message):

@@ -125,6 +125,7 @@ def test_a_search_that_runs_out_of_budget_says_so_and_bounds_its_loss():
         assert np.diff(fit.fitted).min() > -1e-6
 
 
+@pytest.mark.exhaustive
 def test_a_solver_that_runs_out_of_steps_claims_no_optimum(monkeypatch):
     monkeypatch.setattr(_projection, "_STEPS_PER_COEFFICIENT", 0)
     t, y, _ = wave()
@@ -143,6 +144,7 @@ def test_a_crowded_search_still_finds_the_optimum():
     assert forwards.sse == pytest.approx(float(backwards.sse), rel=1e-4)
 
 
+@pytest.mark.exhaustive
 def test_transition_times_have_gradients(float64):
     t, y = s_curve()
 

@@ -87,8 +87,10 @@ DATES = pd.Timestamp("2024-03-01") + pd.to_timedelta(T, "D").round("us")
         pd.Series(DATES.tz_localize("UTC").tz_convert("Asia/Tokyo")),
         pl.Series(DATES.to_numpy()),
         DATES - DATES[0],
+        list((DATES - DATES[0]).to_pytimedelta()),
+        pd.Series(DATES.astype(str)),
     ],
-    ids=["index", "numpy", "list", "zoned", "polars", "durations"],
+    ids=["index", "numpy", "list", "zoned", "polars", "durations", "timedeltas", "text"],
 )
 def test_dates_come_back_as_dates(reference, dates):
     fit = trends.fit(dates, Y, "BC")
@@ -100,6 +102,12 @@ def test_dates_come_back_as_dates(reference, dates):
     np.testing.assert_allclose(trends.evaluate(fit, dates).slope, per_day, atol=1e-3)
     with pytest.raises(ValueError, match="as the fitted times do"):
         trends.evaluate(fit, T)
+
+
+@pytest.mark.parametrize("dates", [DATES.astype(str), DATES.to_pydatetime()], ids=["text", "list"])
+def test_a_missing_date_drops_the_row(dates):
+    fit = trends.fit([None, *dates[1:]], Y, "BC")
+    assert np.flatnonzero(np.isnan(fit.fitted)).tolist() == [0]
 
 
 def test_monthly_periods_and_a_polars_time_column():
@@ -134,6 +142,9 @@ def test_too_few_points_are_counted(rows):
         ({"sequence": "UPL"}, "no smooth curve can follow: UP ends"),
         ({"sequence": "BC" * 9}, "at most 16 episodes"),
         ({"t": T[1:]}, "`t` must have an entry for each of the 56 rows"),
+        ({"t": ["2024-02-30"] * ROWS}, "`t` has '2024-02-30', which is no date"),
+        ({"t": ["01/02/2024"] * ROWS}, "`t` must hold numbers"),
+        ({"t": [DATES[0], *T[1:]]}, "`t` must hold numbers"),
         ({"weights": -np.ones(ROWS)}, "`weights` must not be negative"),
         ({"knots": 10**9}, "`knots` must be at most 256"),
         ({"knots": 2.5}, "`knots` must be a whole number"),

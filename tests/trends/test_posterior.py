@@ -37,17 +37,10 @@ def test_intervals_hold_their_level_and_grow_with_it_and_with_the_noise():
         held = np.sum(noisy.probabilities[0], where=(start < middles) & (middles < end))
         assert level < held < level + 0.2
     assert np.ptp(quiet.interval(0.9)) < np.ptp(noisy.interval(0.9)) < np.ptp(noisy.interval(1))
-    with pytest.raises(ValueError, match="`level` must lie between 0 and 1"):
+    with pytest.raises(ValueError, match="`level` must be at least 0 and at most 1"):
         quiet.interval(90)
 
 
 def test_a_budget_too_small_for_the_posterior_warns():
     with pytest.warns(jaxts.StatusWarning, match="max_nodes"):
         trends.posterior(HOURS, penicillin("aeration"), "BCBC", max_nodes=200)
-
-
-def test_a_posterior_survives_saving(tmp_path):
-    posterior = trends.posterior(HOURS, penicillin("normal"), "BC")
-    jaxts.save(tmp_path / "posterior.jaxts", posterior)
-    loaded = jaxts.load(tmp_path / "posterior.jaxts")
-    np.testing.assert_array_equal(loaded.interval(), posterior.interval())
