@@ -4,7 +4,6 @@ The batches are those [above](#trends). The treatment of correlated noise was ch
 batches of these same faults in view.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -62,29 +61,28 @@ def alarms(report: Report) -> None:
 
 def correlation(report: Report) -> None:
     note = (
-        "40 batches a row. `alarms` is with only BC listed, so it should be 0 for normal batches "
+        "30 batches a row. `alarms` is with only BC listed, so it should be 0 for normal batches "
         "alone. `covered` is the share of true transitions within their 90% intervals."
     )
     with report.table("Correlated noise", note) as table:
         rng = np.random.default_rng(2)
         for step, rho in ((1, 0.9), (4, 0), (4, 0.5), (4, 0.9)):
-            hours = HOURS[::step]
-            diagnose = functools.partial(trends.diagnose, hours)
+            hours = np.where(HOURS % step == 0, HOURS, np.nan)
             for condition, sequence in CANDIDATES.items():
-                clean = curves(condition)[:40]
-                ys = clean[:, ::step] + correlated(rng, (40, len(hours)), rho)
+                clean = curves(condition)[:30]
+                ys = clean + correlated(rng, (len(clean), len(HOURS) // step), rho).repeat(step, 1)
                 truth = np.array([true_transitions(curve, sequence) for curve in clean])
                 intervals = [trends.posterior(hours, y, sequence).interval(0.9) for y in ys]
                 start, end = np.swapaxes(intervals, 0, 1)
+                names = [trends.diagnose(hours, y, EVERY).sequence for y in ys]
+                alarms = [trends.diagnose(hours, y, ["BC"]).alarm for y in ys]
                 table.append(
                     {
-                        "values": len(hours),
+                        "values": len(HOURS) // step,
                         "correlation": rho,
                         "condition": condition,
-                        "named right": percent(
-                            [diagnose(y, EVERY).sequence == sequence for y in ys]
-                        ),
-                        "alarms": percent([diagnose(y, ["BC"]).alarm for y in ys]),
+                        "named right": percent([name == sequence for name in names]),
+                        "alarms": percent(alarms),
                         "covered": percent((start <= truth) & (truth <= end)),
                         "mean width (h)": round(np.mean(end - start)),
                     }
