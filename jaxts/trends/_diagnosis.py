@@ -59,7 +59,8 @@ class Diagnosis(eqx.Module):
         best: The index of the most probable candidate, or -1 after a failure.
         p_value: The chance of so poor a fit if the best-fitting candidate were true.
         alarm: Whether `p_value` is below `false_alarm`, or is NaN: no candidate fits.
-        noise: The standard deviation of a value of weight 1, as given or estimated.
+        noise: The standard deviation of a value of weight 1, as given or estimated. An estimate
+            leaves out the slow swings of correlated noise.
         fit: The fit of the most probable candidate; while running, of the part seen so far.
     """
 
@@ -107,9 +108,10 @@ def diagnose(
     -2 log posterior = -2 log prior + SSE / σ² + κ df + c (ln n + U / σ²) + constant. Here c counts
     the transitions, plus a half for each step from F to G, B, U and Q in the freest letter. df is
     the degrees of freedom that the constraints leave; κ is 2 for a sequence with U, L or Q, and
-    otherwise 1. U is what an extra episode could gain from kinks or correlated noise, and is
-    usually 0. Without these terms a longer sequence imitates a shorter one, and wins. The cost is
-    one `fit` for each candidate, and the arguments not listed are those of `fit`.
+    otherwise 1. U is what an extra episode could gain from kinks, and is usually 0. Without these
+    terms a longer sequence imitates a shorter one, and wins. If the noise looks correlated, SSE
+    here is the generalised sum of squares under a first-order autoregression. The cost is one `fit`
+    for each candidate, and the arguments not listed are those of `fit`.
 
     Args:
         candidates: Sequences, or a mapping from names such as "normal" to sequences.
@@ -142,7 +144,8 @@ def diagnose_published(
     """The rule of Villez and Venkatasubramanian: log posterior = log prior - SSE / 2σ² + constant.
 
     BCBC can imitate BC, so this names a fault in nearly every normal batch. Choose it to reproduce
-    the paper, and `diagnose` otherwise. The arguments are the same.
+    the paper, and `diagnose` otherwise. It takes the noise as independent, and has the same
+    arguments.
     """
     names, sequences = _as_candidates(candidates)
     options = _Options(knots, weights, noise, false_alarm, Plan(max_nodes), penalised=False)

@@ -53,7 +53,7 @@ def fit(
     data does not pin down. A sentinel such as -9999 is taken as a gap, with a warning.
 
     Args:
-        t: Numbers, dates or durations, in any order and with any repeats. NaN is missing.
+        t: Numbers, dates, ISO text or durations, in any order and with repeats. NaN is missing.
         y: The value at each time, NaN where missing.
         sequence: One letter of `PRIMITIVES` for each episode, such as "BC" for an S-curve.
         knots: A number of equal intervals, or increasing positions that span the data. By default
