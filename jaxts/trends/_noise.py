@@ -30,8 +30,8 @@ _RULED_OUT = 5.4
 _EVIDENT = 6.0
 # Independent noise is kept while it leaves some strict sequence a p-value above this.
 _ADEQUATE = 0.05
-# Fewer degrees of freedom say nothing of the correlation.
-_MIN_FREEDOM = 10
+# With fewer degrees of freedom, what a few knots cannot follow passes for correlation.
+_MIN_FREEDOM = 32
 
 
 class Autoregressions(NamedTuple):

@@ -45,6 +45,11 @@ def test_faults_are_still_named_and_a_gross_one_raises_the_alarm():
     assert trends.diagnose(HOURS, drifting("feed_ramp", 0.9, 0), ["BC"]).alarm
 
 
+def test_few_knots_do_not_pass_for_correlated_noise():
+    sparse = [np.where(HOURS % 12 == 4, penicillin("aeration", s), np.nan) for s in range(10)]
+    assert sum(trends.diagnose(HOURS, y, SEQUENCES).name == "aeration" for y in sparse) >= 8
+
+
 def test_slow_swings_do_not_call_for_a_freer_sequence():
     for seed in range(4):
         assert trends.diagnose(HOURS, drifting("normal", 0.9, seed), ["BC", "U", "Q"]).best == 0
