@@ -10,8 +10,17 @@ import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array
 
-from jaxts._core import Scaling, as_count, as_floats, as_positive, compiled, is_traced, narrow
-from jaxts.dbn._columns import MAX_STATES, Columns, Name, as_name
+from jaxts._core import (
+    Scaling,
+    as_count,
+    as_floats,
+    as_positive,
+    column_name,
+    compiled,
+    is_traced,
+    narrow,
+)
+from jaxts.dbn._columns import MAX_STATES, Columns, Name
 from jaxts.dbn._discretiser import learn_states, of_labels
 from jaxts.dbn._linear import impulse_responses
 from jaxts.dbn._network import DiscreteNetwork, GaussianNetwork
@@ -30,7 +39,7 @@ def from_tables(families: Mapping[Any, tuple[Sequence[tuple[Name, int]], Any]]) 
         follows = [[0.9, 0.1], [0.2, 0.8]]
         dbn.from_tables({"feed": ([], [0.7, 0.3]), "level": ([("feed", 5)], follows)})
     """
-    names = tuple(map(as_name, families))
+    names = tuple(map(column_name, families))
     tables = [np.atleast_1d(as_floats(table, "families")) for _, table in families.values()]
     sizes = [as_count(table.shape[-1], "states", maximum=MAX_STATES) for table in tables]
     columns = Columns(names, tuple(tuple(range(size)) for size in sizes))
@@ -46,20 +55,22 @@ def from_tables(families: Mapping[Any, tuple[Sequence[tuple[Name, int]], Any]]) 
         shape = (*(sizes[parent] for parent in own if parent >= 0), table.shape[-1])
         if table.shape != shape:
             raise ValueError(f"The table of {name!r} must have shape {shape}, not {table.shape}.")
-        if not (np.all(table >= 0) and np.allclose(table.sum(-1), 1, atol=1e-3)):
+        totals = table.sum(-1, keepdims=True)
+        if not (table.min() >= 0 and np.abs(totals - 1).max() <= 1e-3):
             raise ValueError(f"The table of {name!r} must hold probabilities that add up to 1.")
         place = *map(slice, shape[:-1]), *[0] * (slots + 1 - len(shape)), slice(shape[-1])
-        cubes[child, *place] = table / table.sum(-1, keepdims=True)
+        cubes[child, *place] = table / totals
     dtype = jax.dtypes.canonicalize_dtype(float)
     even = (np.arange(width) < np.array(sizes)[:, None]) / np.array(sizes)[:, None]
+    discretiser = of_labels(columns, dtype)
     return DiscreteNetwork(
         parents=jax.device_put(parents),
         lags=jax.device_put(lags),
         tables=jax.device_put(cubes.reshape(len(names), -1, width).astype(dtype)),
         frequencies=jax.device_put(even.astype(dtype)),
-        discretiser=of_labels(columns, dtype),
+        discretiser=discretiser,
         max_lag=max(1, int(lags.max())),
-        status=jax.device_put(np.int32(0)),
+        status=discretiser.status,
     )
 
 
@@ -73,10 +84,10 @@ def from_coefficients(
     """
     if is_traced(list(coefficients.values()), list(noise.values())):
         raise ValueError("`coefficients` and `noise` must be plain numbers, not traced ones.")
-    columns = Columns(tuple(map(as_name, noise)), (None,) * len(noise))
+    columns = Columns(tuple(map(column_name, noise)), (None,) * len(noise))
     parents, lags = _slots(columns, list(coefficients), "coefficients")
     deviations = as_positive(list(noise.values()), "noise")
-    children = [columns.index(child) for _, child, _ in coefficients]
+    children = list(map(columns.index, (child for _, child, _ in coefficients)))
     values = narrow(as_floats(list(coefficients.values()), "coefficients"), "coefficients")
     weights = np.zeros(parents.shape, deviations.dtype)
     weights[parents >= 0] = values[np.argsort(children, kind="stable")]
@@ -109,7 +120,9 @@ def _slots(columns: Columns, links: list[Any], name: str) -> tuple[np.ndarray, n
     parsed = parse_links(columns, links, name, None)
     if not columns.names or len(parsed) < len(links):
         raise ValueError(f"`{name}` needs at least one variable, and each link only once.")
-    own = [[(p, lag) for p, c, lag in parsed if c == child] for child in range(len(columns.names))]
+    own: list[list[tuple[int, int]]] = [[] for _ in columns.names]
+    for parent, child, lag in parsed:
+        own[child].append((parent, lag))
     slots = as_count(max(1, *map(len, own)), "parents per child", maximum=MAX_PARENTS)
     table = np.array([pairs + [(-1, 0)] * (slots - len(pairs)) for pairs in own], np.int32)
     return table[..., 0], table[..., 1]
