@@ -25,7 +25,7 @@ from jaxts._core import (
 )
 from jaxts.trends._alphabet import MAX_EPISODES, as_sequence, encode, sequences_of
 from jaxts.trends._assembly import DETAILS, assemble, voided
-from jaxts.trends._evidence import Rule, judge
+from jaxts.trends._evidence import Rule, Verdict, judge
 from jaxts.trends._noise import autoregressions
 from jaxts.trends._problem import prepare
 from jaxts.trends._results import Fit
@@ -252,7 +252,7 @@ def _choose(
     verdict = judge(problem, autoregressions(problem, prepared.rows), shapes, outcomes, rule)
     longest = max(map(len, sequences))
     fit = assemble(prepared, shapes, outcomes, verdict.reached, verdict.status, longest)
-    verdict = take_rows(verdict, slice(length - len(names), None))
+    verdict: Verdict = take_rows(verdict, slice(length - len(names), None))
     best, alarm = verdict.best, verdict.alarm
     if is_traced(fit.status):
         best, alarm = jnp.where(has_failed(fit.status), -1, best), alarm | has_failed(fit.status)

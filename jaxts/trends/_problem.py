@@ -152,7 +152,7 @@ def _prepare(profile: Profile, *, intervals: int, adaptive: bool) -> tuple[Probl
         knots, jnp.where(usable, times, 0), values, weights, noise
     )
     problem = Problem(quadratic, summary, units, worst(status, wild, non_finite(quadratic)))
-    distinct = jax.lax.stop_gradient((profile.distinct - start) / span)
+    distinct = jax.lax.stop_gradient((jnp.asarray(profile.distinct) - start) / span)
     return problem, Rows(jnp.where(timed, times, jnp.nan), residuals, weights, distinct)
 
 
