@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import ndtr
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Status, Values, compiled, flag, has_failed, void_if_failed, worst
+from jaxts._core import Status, Values, choose, compiled_for_one_use, flag, number_status, worst
 from jaxts.trends._alphabet import Shape
-from jaxts.trends._face import binding_count
-from jaxts.trends._fit import noise_status
-from jaxts.trends._problem import Problem, Summary
+from jaxts.trends._assembly import search_status
+from jaxts.trends._face import departures
+from jaxts.trends._noise import Autoregressions, correlated
+from jaxts.trends._problem import Problem, noise_status
 from jaxts.trends._projection import CURVATURE
-from jaxts.trends._results import Parts, added_sse, assemble, search_status
-from jaxts.trends._search import Leaf, Outcome, constraints_at, price_of
+from jaxts.trends._search import Outcome, price_of
 
 # A sequence may miss as much as this many extra episodes could gain from ringing, with no alarm.
 _RINGING_EPISODES = 3
@@ -27,18 +26,39 @@ class Rule(NamedTuple):
     false_alarm: Float[Values, ""]
     thrift: float
     penalised: bool
-    noise_is_known: bool
 
 
-@compiled
+class Verdict(NamedTuple):
+    probabilities: Float[Array, " candidates"]
+    sse: Float[Array, " candidates"]
+    gap: Float[Array, " candidates"]
+    # The most probable candidate, counted without the padding, and the sequence it has reached.
+    best: Int[Array, ""]
+    reached: Int[Array, ""]
+    p_value: Float[Array, ""]
+    alarm: Bool[Array, ""]
+    noise: Float[Array, ""]
+    status: Int[Array, ""]
+
+
+@compiled_for_one_use
 def judge(
-    problem: Problem, shapes: Shape, outcomes: Outcome, rule: Rule, count: int
-) -> tuple[tuple[Array, ...], tuple[Array, ...], Parts]:
-    """What `Diagnosis` holds: first by candidate, then for the series, then the best fit."""
+    problem: Problem, models: Autoregressions, shapes: Shape, outcomes: Outcome, rule: Rule
+) -> Verdict:
+    """Weigh the least-squares fits, as generalised least squares if the noise looks correlated."""
     summary, unit = problem.summary, problem.units.residual
     found = jnp.isfinite(outcomes.best.cost)
-    added = jax.vmap(added_sse, (None, 0))(problem, outcomes.best)
-    bound = jax.vmap(_bound_freedom, (None, 0, 0))(problem, shapes, outcomes.best)
+    moves, bound = departures(problem.quadratic, shapes, outcomes.best)
+    added = summary.added_sse(moves)
+    sse = jnp.where(found, unit**2 * jnp.maximum(summary.sse + added, 0), jnp.inf)
+
+    noise = correlated(models, summary, shapes, moves, bound, found)
+    added, summary = choose(
+        noise.evident & rule.penalised, (noise.misfits, noise.summary), (added, summary)
+    )
+    chances = summary.p_values(added - _RINGING_EPISODES * summary.unresolved, bound)
+    p_value = jnp.max(chances, where=found, initial=0)
+
     penalty = price_of(shapes, summary, rule.thrift)
     penalty += summary.variance * _charge(shapes, summary.rank - bound)
     misfit = added + jnp.where(rule.penalised, penalty, 0)
@@ -56,25 +76,24 @@ def judge(
     best = jax.lax.argmax(probabilities, 0, jnp.int32)
 
     valid = jnp.all((priors >= 0) & jnp.isfinite(priors)) & jnp.any(priors > 0)
-    valid &= (rule.false_alarm >= 0) & (rule.false_alarm <= 1)
     status = worst(
+        problem.status,
         search_status(outcomes),
-        noise_status(problem, rule.noise_is_known),
+        noise_status(problem),
         flag(~valid, Status.BAD_SETTING),
+        number_status(jnp.asarray(rule.false_alarm), 0, 1),
     )
-    parts = assemble(problem, shapes, outcomes, reached[best], status)
-    sse = jnp.where(found, unit**2 * jnp.maximum(summary.sse + added, 0), jnp.inf)
-    p_values = _p_values(added, bound, summary, rule.noise_is_known)
-    by_candidate, p_value, deviation = void_if_failed(
-        (
-            (probabilities, sse[reached], unit**2 * outcomes.gap[reached]),
-            jnp.max(p_values, where=found, initial=0),
-            unit * jnp.sqrt(summary.variance),
-        ),
-        parts.status,
+    return Verdict(
+        probabilities,
+        sse[reached],
+        unit**2 * outcomes.gap[reached],
+        best - jnp.sum(~listed[:, 0], dtype=jnp.int32),
+        reached[best],
+        p_value,
+        ~(p_value >= rule.false_alarm),
+        unit * jnp.sqrt(problem.summary.variance),
+        status,
     )
-    best = jnp.where(has_failed(parts.status), -1, best - (len(stages) - count))
-    return by_candidate, (best, p_value, ~(p_value >= rule.false_alarm), deviation), parts
 
 
 def _charge(shapes: Shape, freedom: Float[Array, " sequences"]) -> Float[Array, " sequences"]:
@@ -85,23 +104,3 @@ def _charge(shapes: Shape, freedom: Float[Array, " sequences"]) -> Float[Array, 
     """
     signed = jnp.asarray(shapes.non_negative | shapes.non_positive)[:, CURVATURE]
     return jnp.where(jnp.any(~signed & (shapes.letters >= 0), axis=1), 2 * freedom, freedom)
-
-
-def _bound_freedom(problem: Problem, shape: Shape, leaf: Leaf) -> Float[Array, ""]:
-    """The degrees of freedom that a fit gives up, with equalities that the data happens to meet."""
-    knots = problem.quadratic.knots
-    signs = constraints_at(leaf, shape)
-    exists = jnp.diff(knots, prepend=-1) > 0
-    flat, straight, _ = signs.non_negative & signs.non_positive & exists[None]
-    equalities = jnp.sum(straight, dtype=knots.dtype) + jnp.any(flat).astype(knots.dtype)
-    return jnp.maximum(binding_count(problem.quadratic, leaf.state), equalities)
-
-
-def _p_values(added: Array, bound: Array, summary: Summary, noise_is_known: bool) -> Array:
-    """An F test of each fit against the free spline, in Paulson's normal approximation."""
-    excess = added - _RINGING_EPISODES * summary.unresolved
-    bound = jnp.maximum(bound, 1)
-    root = jnp.cbrt(jnp.maximum(excess / (bound * summary.variance), 1e-9))
-    above = 2 / (9 * bound)
-    below = jnp.where(noise_is_known, 0, 2 / (9 * jnp.maximum(summary.freedom, 1)))
-    return ndtr((1 - above - (1 - below) * root) / jnp.sqrt(above + below * root**2))

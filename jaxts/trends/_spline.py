@@ -42,7 +42,7 @@ def ratio(numerator: Array | float, denominator: Array) -> Array:
 def interval_of(knots: Knots, times: Float[Array, " rows"]) -> Int[Array, " rows"]:
     """The knot interval that holds each time, or the nearest."""
     inner = jnp.where(knots[1:-1] < knots[-1], knots[1:-1], jnp.inf)
-    return jnp.sum(times[:, None] >= inner[None], axis=1, dtype=jnp.int32)
+    return jnp.searchsorted(inner, times, side="right", method="scan_unrolled")
 
 
 def basis_at(knots: Knots, times: Float[Array, " rows"]) -> Basis:
@@ -76,6 +76,12 @@ def reach(knots: Knots) -> Knots:
     return extended[2:] - extended[:-2]
 
 
+def second_differences(knots: Knots) -> Float[Array, "knots size"]:
+    """From coefficients to the bend at each knot, in the units of the values."""
+    controls = control_slopes(knots, jnp.eye(len(knots) + 2, dtype=knots.dtype))
+    return reach(knots)[:, None] / 2 * jnp.diff(controls[:-1], axis=0)
+
+
 def blend(knots: Knots) -> Knots:
     """The slope at knot k lies this far from control slope k towards control slope k + 1."""
     return ratio(jnp.diff(knots, prepend=knots[:1]), reach(knots))
@@ -90,8 +96,13 @@ def as_spline(knots: Knots, start: Float[Array, ""], controls: Float[Array, " si
     return Spline(knots, values, slopes, ratio(2 * steps, reach(knots)))
 
 
-def derivatives(spline: Spline, times: Float[Array, " rows"]) -> tuple[Array, Array, Array]:
-    """The value, slope and curvature. Past either end the spline goes on as a straight line."""
+def curve_at(spline: Spline, times: Float[Array, " rows"]) -> list[Float[Array, " rows"]]:
+    """The value, slope and curvature, with NaN where the time is not finite.
+
+    Past either end the spline goes on as a straight line.
+    """
+    timed = jnp.isfinite(times)
+    times = jnp.where(timed, times, 0)
     outside = (times < 0) | (times > 1)
     inside = jnp.where(outside, jnp.clip(times, 0, 1), times)
     k = interval_of(spline.knots, inside)
@@ -100,4 +111,5 @@ def derivatives(spline: Spline, times: Float[Array, " rows"]) -> tuple[Array, Ar
     change = (spline.curvatures[k + 1] - first) * step / width
     slope = spline.slopes[k] + step * (first + change / 2)
     value = spline.values[k] + step * (spline.slopes[k] + step * (first / 2 + change / 6))
-    return value + slope * (times - inside), slope, jnp.where(outside, 0, first + change)
+    found = value + slope * (times - inside), slope, jnp.where(outside, 0, first + change)
+    return [jnp.where(timed, values, jnp.nan) for values in found]
