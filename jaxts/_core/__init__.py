@@ -66,6 +66,7 @@ from jaxts._core._time_index import (
     is_iso_text,
     time_column,
 )
+from jaxts._core._times import TimeKind, as_times, from_days
 from jaxts._core._transforms import (
     choose,
     compiled,
@@ -99,6 +100,7 @@ __all__ = [
     "Status",
     "StatusError",
     "StatusWarning",
+    "TimeKind",
     "Values",
     "as_count",
     "as_floats",
@@ -111,6 +113,7 @@ __all__ = [
     "as_sequence_id",
     "as_series",
     "as_time_index",
+    "as_times",
     "as_vector",
     "chain_step",
     "check_aligned",
@@ -131,6 +134,7 @@ __all__ = [
     "find_sentinels",
     "fit_scaling",
     "flag",
+    "from_days",
     "has_failed",
     "implied_step",
     "in_chunks",

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxts import trends
 from jaxts._core import as_count, as_vector, has_failed
-from jaxts.plot._axes import new_axes
+from jaxts.plot._axes import new_axes, shorten_dates, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +60,7 @@ def episode_chart(
         previous, row = place, row + 1 if place - previous < _CROWDED else 0
         offset = {"xytext": (0, -14 - 12 * row), "textcoords": "offset points"}
         ax.annotate(letter, (middle, 1), xycoords=("data", "axes fraction"), ha="center", **offset)
-    _shorten_dates(ax, grid)
+    shorten_dates(ax, grid)
     ax.margins(x=0, y=0.12)
     if label is not None:
         ax.set_ylabel(label, parse_math=False)
@@ -108,7 +108,7 @@ def transition_chart(
         ax.fill_between(knots, steps, step="post", color=colour, alpha=0.6, lw=0, label=name)
         ax.plot(interval, [-0.05 * (i + 1)] * 2, "|-", color=colour)
     ax.set(yticks=[], ylabel="density", xlim=(knots[0], knots[-1]))
-    _shorten_dates(ax, knots)
+    shorten_dates(ax, knots)
     ax.legend(title=f"{100 * level:g}% intervals below", frameon=False)
     return ax
 
@@ -120,14 +120,5 @@ def _check_single(result: trends.Fit | trends.Diagnosis | trends.Posterior, name
         raise ValueError(f"`{name}` has failed, so there is nothing to draw. See its `status`.")
 
 
-def _shorten_dates(ax: Axes, times: np.ndarray) -> None:
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-    if times.dtype.kind == "M":
-        ax.xaxis.set_major_locator(locator := AutoDateLocator())
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-
-
 def _drawable(times: np.ndarray) -> np.ndarray:
-    """Matplotlib has no axis for durations."""
-    return times / np.timedelta64(1, "D") if times.dtype.kind == "m" else times
+    return time_axis(times.ravel(), times.size).reshape(times.shape)

@@ -10,9 +10,11 @@ from jaxtyping import Float, Int
 from jaxts._core import (
     Status,
     StatusError,
+    TimeKind,
     Values,
     as_count,
     as_number,
+    as_times,
     as_vector,
     check_aligned,
     check_resolution,
@@ -22,7 +24,7 @@ from jaxts._core import (
     padded_length,
 )
 from jaxts.trends._alphabet import encode
-from jaxts.trends._time import Kind, as_times, as_times_of_kind, split
+from jaxts.trends._time import as_times_of_kind, split
 
 MAX_INTERVALS = 256
 DEFAULT_MAX_INTERVALS = 64
@@ -53,7 +55,7 @@ class Layout(NamedTuple):
     """What is known of a profile without looking at its values."""
 
     rows: int
-    kind: Kind
+    kind: TimeKind
     intervals: int
     # Whether knots follow the density of the times, and their number the number of times.
     adaptive: bool
@@ -147,7 +149,7 @@ def _distinct(times: Values, values: Values, weights: Values) -> Values:
     return np.concatenate([found, np.full(len(times) - len(found), np.inf, found.dtype)])
 
 
-def _as_positions(knots: Any, kind: Kind, origin: np.ndarray, distinct: Values) -> Values:
+def _as_positions(knots: Any, kind: TimeKind, origin: np.ndarray, distinct: Values) -> Values:
     if is_traced(knots) and jnp.ndim(knots) == 0:
         as_count(knots, "knots")
     positions = narrow(as_times_of_kind(knots, "knots", kind) - origin, "knots", distinct.dtype)

@@ -1,18 +1,13 @@
 """The time axis. Compiled code sees times from 0 to 1, and the host keeps the origin exact."""
 
-from typing import Any, Literal
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxts._core import Values, as_time_index, as_vector, is_traced, narrow, storable
-
-Kind = Literal["numbers", "dates", "durations"]
-
-_EPOCH = np.datetime64("1970-01-01", "us")
-_DAY = np.timedelta64(86_400_000_000, "us")
+from jaxts._core import TimeKind, Values, as_times, from_days, is_traced, narrow, storable
 
 
 @storable("trends.Clock")
@@ -22,7 +17,7 @@ class Clock(eqx.Module):
     # These add up to the origin, which one float32 could not hold.
     origin_parts: Float[Array, "*batch parts"]
     span: Float[Array, "*batch"]
-    kind: Kind = eqx.field(static=True)
+    kind: TimeKind = eqx.field(static=True)
 
     def restore(self, unit_times: Values) -> Any:
         """Times as the user gave them: in NumPy and float64, or dates, unless they are traced."""
@@ -31,10 +26,7 @@ class Clock(eqx.Module):
         parts, span, unit_times = leaves if traced else (np.asarray(a, float) for a in leaves)
         shape = span.shape + (1,) * (unit_times.ndim - span.ndim)
         times = parts.sum(axis=-1).reshape(shape) + span.reshape(shape) * unit_times
-        if traced or self.kind == "numbers":
-            return times
-        durations = np.asarray(times) * _DAY
-        return durations + _EPOCH if self.kind == "dates" else durations
+        return times if traced else from_days(times, self.kind)
 
     def since_origin(self, times: Any, name: str) -> Values:
         """The user's `times`, less the origin."""
@@ -59,38 +51,9 @@ def split(values: Any) -> Float[np.ndarray, "*shape 3"]:
     return np.stack(parts, axis=-1)
 
 
-def as_times(times: Any, name: str) -> tuple[Values, Kind]:
-    """One number per row, NaN where missing. Dates become days since 1970, in UTC if zoned."""
-    if is_traced(times):
-        return as_vector(times, name), "numbers"
-    stamps = np.asarray(times)
-    if stamps.dtype.kind in "OUT":
-        stamps = _parsed(stamps, name)
-    if stamps.dtype.kind == "M":
-        return as_vector((stamps - _EPOCH) / _DAY, name), "dates"
-    if stamps.dtype.kind == "m":
-        return as_vector(stamps / _DAY, name), "durations"
-    return as_vector(times, name).astype(float), "numbers"
-
-
-def as_times_of_kind(times: Any, name: str, kind: Kind) -> Values:
+def as_times_of_kind(times: Any, name: str, kind: TimeKind) -> Values:
     """`as_times` for times that must match the fitted ones."""
     values, found = as_times(times, name)
     if found != kind and not is_traced(values):
         raise ValueError(f"`{name}` must hold {kind}, as the fitted times do, but holds {found}.")
     return values
-
-
-def _parsed(cells: np.ndarray, name: str) -> np.ndarray:
-    """Objects or ISO text as NumPy's dates or durations, if that is what they are."""
-    import pandas as pd
-
-    given = pd.Index(cells.ravel().tolist())
-    index = as_time_index(given)
-    if index is None:
-        return cells
-    if len(invalid := given[index.isna() & given.notna()]):
-        raise ValueError(f"`{name}` has {invalid[0]!r}, which is no date.")
-    if getattr(index, "tz", None) is not None:
-        index = index.tz_convert(None)
-    return index.to_numpy().reshape(cells.shape)

@@ -18,7 +18,7 @@ from jaxts._core import (
 )
 from jaxts.var._default import DefaultModel
 from jaxts.var._default_fit import fit
-from jaxts.var._times import as_times
+from jaxts.var._times import as_row_times
 
 
 def stack(series: Iterable[Any]) -> np.ndarray:
@@ -75,7 +75,7 @@ def fit_cohort(
         stamps = _members(np.asarray(times) if _is_array(times) and not is_traced(times) else times)
         if len(stamps) != len(lengths):
             raise ValueError(f"`times` has {len(stamps)} series, but `cohort` has {len(lengths)}.")
-        times = _joined([as_times(t, "times", n) for t, n in zip(stamps, lengths, strict=True)])
+        times = _joined([as_row_times(t, "times", n) for t, n in zip(stamps, lengths, strict=True)])
     labels = np.repeat(np.arange(len(lengths)), lengths)
     return with_names(fit(rows, times=times, sequence_id=labels, **options), names)
 

@@ -19,7 +19,7 @@ from jaxts._core import (
 from jaxts.var._data import as_table
 from jaxts.var._default import DefaultModel
 from jaxts.var._space import as_neighbours
-from jaxts.var._times import as_times, elapsed_since_previous
+from jaxts.var._times import as_row_times, elapsed_since_previous
 from jaxts.var._training import train
 from jaxts.var._units import MAX_POWER
 
@@ -80,7 +80,7 @@ def fit(
         check_aligned(series, "series", times, "times")
         rows = len(as_matrix(series, "series"))
         own = slice(len(values) - rows, None)
-        stamps = as_times(times, "times", rows)
+        stamps = as_row_times(times, "times", rows)
         elapsed = elapsed_since_previous(stamps, "times", values[own], table.sequence[own])
         elapsed = pad_front(elapsed, len(values))
     if neighbours is not None:

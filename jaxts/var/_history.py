@@ -25,7 +25,7 @@ from jaxts.var._data import padded
 from jaxts.var._default import DefaultModel
 from jaxts.var._linear import LinearModel
 from jaxts.var._model import Model
-from jaxts.var._times import as_times, elapsed_since_previous, in_typical_steps
+from jaxts.var._times import as_row_times, elapsed_since_previous, in_typical_steps
 
 # Explanations of the failures that a history can cause.
 FAILURES = {
@@ -83,10 +83,10 @@ def extended(
     rows = xp.concatenate([values, np.full((horizon, values.shape[1]), np.nan, values.dtype)])
     elapsed = np.full(len(rows), np.nan, values.dtype)
     if times is not None:
-        past = as_times(times, "times", len(values))
+        past = as_row_times(times, "times", len(values))
         future = np.full(horizon, np.nan, past.dtype)
         if future_times is not None:
-            future = as_times(future_times, "future_times", horizon)
+            future = as_row_times(future_times, "future_times", horizon)
         stamps = (jnp if is_traced(past, future) else np).concatenate([past, future])
         name = "times" if future_times is None else "times`, then `future_times"
         elapsed = elapsed_since_previous(stamps, name, rows)
