@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float, Int
 
@@ -15,7 +16,7 @@ from jaxts._core import (
     Values,
     as_floats,
     check_resolution,
-    compiled,
+    compiled_for_one_use,
     fit_scaling,
     flag,
     judged,
@@ -28,7 +29,6 @@ from jaxts._core import (
 )
 from jaxts.screening._blocks import padded
 from jaxts.screening._channels import MIN_ROWS, Channels
-from jaxts.screening._columns import MAX_CHANNELS, as_setting, query_status, range_status
 from jaxts.screening._consensus import (
     NoiseCurve,
     OutlierLimits,
@@ -36,9 +36,9 @@ from jaxts.screening._consensus import (
     fit_noise_curve,
     fit_outlier_limits,
 )
-from jaxts.screening._fit import MAX_FALSE_ALARM
+from jaxts.screening._inputs import MAX_CHANNELS, as_false_alarm, false_alarm_status, query_status
 from jaxts.screening._limits import gather_evidence
-from jaxts.screening._map import EPOCHS, Map, as_shape, train_map
+from jaxts.screening._map import STEPS, Map, as_shape, train_map
 from jaxts.screening._normal import Normal, normal_score
 from jaxts.screening._training import held_out, quantile, train
 
@@ -91,11 +91,11 @@ def fit_repeats(
     shape, values = as_shape(shape), as_tests(tests)
     check_resolution(values.reshape(-1, values.shape[2]), "tests")
     values = narrow(values, "tests")
-    status = query_status(jnp.int32(Status.OK), values)
+    status = query_status(np.int32(Status.OK), values)
     values = values[:: max(1, math.ceil(len(values) * values.shape[1] / MAX_FITTED_TESTS))]
     model = _fit(
         pad_front(values, padded_length(len(values), minimum=32)),
-        as_setting(false_alarm, "false_alarm", values.dtype, high=MAX_FALSE_ALARM),
+        as_false_alarm(false_alarm, values.dtype),
         status,
         shape=shape,
     )
@@ -123,26 +123,27 @@ def standardised(scaling: Scaling, tests: Array) -> tuple[Array, Array]:
     return jnp.clip(jnp.where(observed, scaling.standardise(tests), 0), -1e3, 1e3), observed
 
 
-@compiled
+@compiled_for_one_use
 def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, int]) -> RepeatModel:
     trusted = _near_median(jax.lax.stop_gradient(tests))
     rows = jax.lax.collapse(jnp.where(trusted[..., None], tests, jnp.nan), 0, 2)
     rows = jnp.asarray(padded(rows))
-    scaling = fit_scaling(rows.ravel())
+    # Contiguous folds keep a subject's tests together.
+    training = train(rows)
+    tame = training.survey.tamed(rows)
+    scaling, tests = fit_scaling(tame.ravel()), tame[-trusted.size :].reshape(tests.shape)
     found = change(*standardised(scaling, tests), trusted)
     noise = fit_noise_curve(found, trusted)
     compared = trusted & jnp.any(found.comparable, axis=2)
 
-    # Contiguous folds keep a subject's tests together.
-    training = train(rows)
     present = training.present
     _, distance, freedom, _ = held_out(training, training.without_fold, gather_evidence)
     inflation = jnp.maximum(masked_mean(distance / jnp.maximum(freedom, 1), present), 1e-3)
     scores = normal_score(distance / inflation, freedom)
 
-    widths = jnp.asarray([max(shape) / 2, _SMOOTH_MAP], tests.dtype)
+    wide, narrowest = jnp.asarray([max(shape) / 2, _SMOOTH_MAP], tests.dtype)
     model = RepeatModel(
-        map=train_map(rows, *widths, None, shape=shape, epochs=EPOCHS),
+        map=train_map(rows, training.survey, wide, narrowest, None, shape=shape, steps=STEPS),
         scaling=scaling,
         noise=noise,
         limits=fit_outlier_limits(found.score(noise), compared, false_alarm),
@@ -150,10 +151,10 @@ def _fit(tests: Array, false_alarm: Array, status: Array, *, shape: tuple[int, i
         genuine=training.normal,
         inflation=inflation,
         genuine_limit=jnp.maximum(quantile(scores, present, 1 - false_alarm), -ndtri(false_alarm)),
-        status=training.survey.status,
+        status=training.status,
     )
     too_few = flag(jnp.sum(compared) < MIN_ROWS, Status.TOO_FEW_ROWS)
-    return judged(model, status, too_few, range_status(false_alarm, high=MAX_FALSE_ALARM))
+    return judged(model, status, too_few, false_alarm_status(false_alarm))
 
 
 def _near_median(

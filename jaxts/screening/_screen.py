@@ -2,7 +2,8 @@
 
 import dataclasses
 import enum
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,26 +14,29 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts._core import (
     Names,
     as_count,
-    compiled,
+    compiled_for_one_use,
     end_codes,
     has_failed,
     is_traced,
     report,
     storable,
+    unnamed,
     void_if_failed,
 )
-from jaxts.screening._blame import blame_lasting, blame_sudden, impossible, unconfirmed
-from jaxts.screening._blocks import choose_rows, stream
-from jaxts.screening._channels import Channels
-from jaxts.screening._columns import matched_table, query_status, sequence_starts
+from jaxts.screening._blame import blame_lasting, blame_sudden, unconfirmed
+from jaxts.screening._blocks import choose_rows
 from jaxts.screening._episodes import Episodes, Kind, Signs, follow_episodes, no_episodes
-from jaxts.screening._fit import Model, check_model
-from jaxts.screening._limits import FEW_ROWS, Limits
+from jaxts.screening._fit import Model
+from jaxts.screening._inputs import check_model, matched_table, query_status, sequence_starts
+from jaxts.screening._limits import FEW_ROWS
 from jaxts.screening._memory import run_lengths
-from jaxts.screening._normal import Normal
+from jaxts.screening._stream import stream
+from jaxts.screening._wild import extremes
 
 MAX_FAULTS = 8
 _LONGEST_PATIENCE = 1000
+# A reading this many standard deviations out needs no witness.
+_IMPOSSIBLE = 1000
 
 
 class Verdict(enum.IntEnum):
@@ -67,13 +71,14 @@ class Result(eqx.Module):
         ambiguous: Whether a sensor verdict is unconfirmed, because the other cells say little about
             the faulty one, or because another cell is about as much to blame.
         score: The worst statistic over its limit, so above 1 where there is an alarm.
-        distance: The squared Mahalanobis distance of the cells that are observed and not stuck.
+        distance: The squared Mahalanobis distance of the cells that are observed, less those that
+            are stuck or sentinels.
         sensor_fault: The faulty cells. There are some exactly where the verdict is SENSOR.
         kind: The `Kind` of a faulty cell, from its fault so far. Most faults begin as spikes.
         onset: The first cell of each fault.
         cell_score: Each cell less what the rest of its row predicts, in standard deviations.
         replaced: The faulty cells that were repaired. By default an ambiguous one is repaired only
-            while its fault is a spike.
+            while its fault is a spike. The model's `sentinels` are repaired in a process event too.
         repaired: The series with the rest of the row's prediction in those cells. Gaps stay gaps.
         state: Pass it to `screen` with the rows that follow.
         names: The columns' names, or None.
@@ -93,17 +98,6 @@ class Result(eqx.Module):
     state: State
     status: Int[Array, ""]
     names: Names = eqx.field(static=True, default=None)
-
-
-class _Setup(NamedTuple):
-    """The model without its names, which would make each new frame compile again."""
-
-    channels: Channels
-    normal: Normal
-    limits: Limits
-    manipulated: Bool[Array, " channels"]
-    repair_ambiguous: Any
-    status: Any
 
 
 def screen(
@@ -138,21 +132,14 @@ def screen(
         state: The `state` of the result for the preceding rows, to screen a stream in pieces.
         sequence_id: A label per row, if the rows are several runs end to end.
     """
-    check_model(model)
+    check_model(model, Model, "fit")
     rows, names, order = matched_table(series, "series", model.names, model.normal.mean)
     starts = sequence_starts(series, "series", sequence_id, len(rows))
     max_faults = as_count(max_faults, "max_faults", maximum=MAX_FAULTS)
     status = query_status(model.status, rows)
     if not isinstance(repair_ambiguous, bool | np.bool_):
         raise ValueError(f"`repair_ambiguous` must be True or False, but is {repair_ambiguous!r}.")
-    setup = _Setup(
-        model.channels,
-        model.normal,
-        model.limits,
-        model.manipulated,
-        np.bool_(repair_ambiguous),
-        status,
-    )
+    setup = unnamed(model), np.bool_(repair_ambiguous), status
     before = _checked_state(state, rows.shape[1], rows.dtype)
     if sequence_id is not None and len(rows):
         first, last = end_codes(sequence_id)
@@ -170,14 +157,17 @@ def screen(
 
 def _checked_state(state: Any, channels: int, dtype: Any) -> State:
     if state is None:
-        zeros: Any = np.zeros(3 * channels + 1, dtype)
-        counts = zeros[:channels].astype(np.int32)
-        return State(
-            zeros[:channels], counts, zeros, counts[0], no_episodes(channels, dtype), counts[0] - 1
-        )
+        return _blank_state(channels, dtype)
     if not isinstance(state, State) or state.last.shape != (channels,):
         raise ValueError("`state` must be the `state` of an earlier result from the same model.")
     return state
+
+
+@functools.lru_cache(maxsize=8)
+def _blank_state(channels: int, dtype: Any) -> State:
+    zeros: Any = np.zeros(3 * channels + 1, dtype)
+    counts, episodes = zeros[:channels].astype(np.int32), no_episodes(channels, dtype)
+    return State(zeros[:channels], counts, zeros, counts[0], episodes, counts[0] - 1)
 
 
 def _reordered(values: Array, columns: np.ndarray) -> Array:
@@ -188,16 +178,35 @@ def _reordered(values: Array, columns: np.ndarray) -> Array:
     return jax.device_put(np.asarray(values).take(columns, axis=1))
 
 
-@compiled
+def _sentinels(model: Model, rows: Array) -> Bool[Array, "rows channels"]:
+    """The readings that marked outages in training."""
+    if model.sentinels is None:
+        return jnp.zeros(rows.shape, bool)
+    return (rows == model.sentinels[None]) & (rows != 0)
+
+
+def _one_code(rows: Array, far: Array) -> Bool[Array, "rows channels"]:
+    """Each row's `far` cells, if all hold one value other than zero, as a new sentinel would."""
+    low, high = extremes(jax.lax.stop_gradient(rows), far, axis=1)
+    return far & ((low == high) & (low != 0))[:, None]
+
+
+@compiled_for_one_use
 def _screen_block(
-    setup: _Setup, state: State, rows: Array, starts: Array, *, max_faults: int
+    setup: tuple[Model, Array, Array], state: State, rows: Array, starts: Array, *, max_faults: int
 ) -> tuple[State, dict[str, Array]]:
-    channels, normal, limits, manipulated, repair_ambiguous, status = setup
+    model, repair_ambiguous, status = setup
+    channels, normal, limits = model.channels, model.normal, model.limits
+    manipulated = model.manipulated
     cells = channels.read(rows)
     (last, run), runs = run_lengths(state.last, state.run, rows, starts)
     stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
+    sentinel = _sentinels(model, rows) & cells.observed
+    beyond_reach = (jnp.abs(cells.values) > _IMPOSSIBLE) & (channels.varies & ~manipulated)[None]
+    impossible = sentinel | beyond_reach
+    outage = sentinel | _one_code(rows, beyond_reach & ~sentinel)
     # Readings that rest at abnormal values may be a shutdown, so those must face the search.
-    trusted = cells.observed & ~(stuck & (jnp.abs(cells.values) < limits.cell))
+    trusted = cells.observed & ~outage & ~(stuck & (jnp.abs(cells.values) < limits.cell))
     sudden = blame_sudden(normal, limits, manipulated, cells, trusted, max_faults)
     averages, lasting = blame_lasting(limits, manipulated, state.averages, cells, sudden, starts)
 
@@ -212,7 +221,7 @@ def _screen_block(
     signs = Signs(
         abnormal=choose_rows(sudden.event, standing_out, blamed) & present[:, None],
         stuck=stuck,
-        evident=stuck | impossible(normal, cells),
+        evident=stuck | impossible,
         error=cell_score,
         recent_error=lasting.recent_score,
         sudden_event=sudden.event,
@@ -226,17 +235,20 @@ def _screen_block(
     verdict = jnp.where(sensor, np.int8(Verdict.SENSOR), np.int8(Verdict.NORMAL))
     verdict = jnp.where(event, np.int8(Verdict.PROCESS), verdict)
     contested = (sudden.contested | lasting.contested)[:, None]
-    doubtful = faulty & ~stuck & (unconfirmed(normal, cells, seen) | contested)
+    doubtful = faulty & ~signs.evident & (unconfirmed(normal, seen) | contested)
     # Overwriting a real change does more harm than leaving a fault that has been flagged.
     replaced = faulty & (~doubtful | (kind == np.int8(Kind.SPIKE)) | repair_ambiguous)
+    replaced |= sentinel & present[:, None]
 
     overdue = runs.astype(rows.dtype) / limits.run.astype(rows.dtype)[None]
-    overdue = jnp.max(overdue, axis=1, where=stuck, initial=0)
+    # A sentinel may lie within the limits, but its row must score above 1.
+    absurd = jnp.maximum(jnp.abs(cell_score) / limits.cell, 2)
+    evident = jnp.max(jnp.where(outage, absurd, jnp.where(stuck, overdue, 0)), axis=1)
     found = {
         "alarm": sensor | event,
         "verdict": jnp.where(present, verdict, np.int8(Verdict.UNOBSERVED)),
         "ambiguous": jnp.any(doubtful, axis=1),
-        "score": jnp.maximum(jnp.maximum(sudden.severity, lasting.severity), overdue),
+        "score": jnp.maximum(jnp.maximum(sudden.severity, lasting.severity), evident),
         "distance": sudden.first.distance,
         "sensor_fault": faulty,
         "kind": kind,
@@ -245,6 +257,5 @@ def _screen_block(
         "replaced": replaced,
         "repaired": jnp.where(replaced, channels.scaling.restore(seen.expected), rows),
     }
-    return State(last, run, averages, signs.clock[-1], episodes, state.sequence), void_if_failed(
-        found, status
-    )
+    after = State(last, run, averages, signs.clock[-1], episodes, state.sequence)
+    return after, void_if_failed(found, status)

@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
     Values,
     as_count,
-    as_probability,
+    as_number,
     as_vector,
+    has_failed,
+    is_traced,
     narrow,
     pad_front,
     padded_length,
@@ -21,10 +24,12 @@ from jaxts._core import (
     take_rows,
 )
 from jaxts.trends._alphabet import MAX_EPISODES, as_sequence, encode, sequences_of
-from jaxts.trends._evidence import Rule, judge
-from jaxts.trends._fit import DETAILS, MAX_NODES, search_sequences
+from jaxts.trends._assembly import DETAILS, assemble, voided
+from jaxts.trends._evidence import Rule, Verdict, judge
+from jaxts.trends._noise import autoregressions
+from jaxts.trends._problem import prepare
 from jaxts.trends._results import Fit
-from jaxts.trends._search import Plan
+from jaxts.trends._search import MAX_NODES, Plan, search
 
 Candidates = Sequence[str] | Mapping[str, str]
 Alphabet = Literal["ABCD", "UL", "PN"]
@@ -54,7 +59,8 @@ class Diagnosis(eqx.Module):
         best: The index of the most probable candidate, or -1 after a failure.
         p_value: The chance of so poor a fit if the best-fitting candidate were true.
         alarm: Whether `p_value` is below `false_alarm`, or is NaN: no candidate fits.
-        noise: The standard deviation of a value of weight 1, as given or estimated.
+        noise: The standard deviation of a value of weight 1, as given or estimated. An estimate
+            leaves out the slow swings of correlated noise.
         fit: The fit of the most probable candidate; while running, of the part seen so far.
     """
 
@@ -102,9 +108,10 @@ def diagnose(
     -2 log posterior = -2 log prior + SSE / σ² + κ df + c (ln n + U / σ²) + constant. Here c counts
     the transitions, plus a half for each step from F to G, B, U and Q in the freest letter. df is
     the degrees of freedom that the constraints leave; κ is 2 for a sequence with U, L or Q, and
-    otherwise 1. U is what an extra episode could gain from kinks or correlated noise, and is
-    usually 0. Without these terms a longer sequence imitates a shorter one, and wins. The cost is
-    one `fit` for each candidate, and the arguments not listed are those of `fit`.
+    otherwise 1. U is what an extra episode could gain from kinks, and is usually 0. Without these
+    terms a longer sequence imitates a shorter one, and wins. If the noise looks correlated, SSE
+    here is the generalised sum of squares under a first-order autoregression. The cost is one `fit`
+    for each candidate, and the arguments not listed are those of `fit`.
 
     Args:
         candidates: Sequences, or a mapping from names such as "normal" to sequences.
@@ -137,7 +144,8 @@ def diagnose_published(
     """The rule of Villez and Venkatasubramanian: log posterior = log prior - SSE / 2σ² + constant.
 
     BCBC can imitate BC, so this names a fault in nearly every normal batch. Choose it to reproduce
-    the paper, and `diagnose` otherwise. The arguments are the same.
+    the paper, and `diagnose` otherwise. It takes the noise as independent, and has the same
+    arguments.
     """
     names, sequences = _as_candidates(candidates)
     options = _Options(knots, weights, noise, false_alarm, Plan(max_nodes), penalised=False)
@@ -219,17 +227,18 @@ def _choose(
 ) -> Diagnosis:
     knots, weights, noise, false_alarm, plan, penalised = options
     priors = _as_priors(priors, names)
-    if (false_alarm := as_probability(false_alarm, "false_alarm")).ndim:
-        raise ValueError(f"`false_alarm` must be one number, but has shape {false_alarm.shape}.")
+    false_alarm = as_number(false_alarm, "false_alarm", float, 0, 1)
     places = {s: i for i, s in enumerate(dict.fromkeys(s for own in stages for s in own))}
     sequences = tuple(places)
     shapes = encode(sequences)
     # Every listed candidate must get a fit. Discovery passes over those that need more knots.
     openings = [own[0] for own in stages] if math.isinf(plan.patience) else sequences[:1]
     required = max(openings, key=lambda s: shapes.intervals_needed[places[s]])
-    searched, layout = search_sequences(t, y, sequences, required, knots, weights, noise, plan)
+    prepared = prepare(t, y, required, knots, weights, noise)
+    problem = prepared.problem
+    outcomes = search(problem.quadratic, problem.summary, shapes, plan)
 
-    length, dtype = padded_length(len(names), minimum=8), searched.problem.units.span.dtype
+    length, dtype = padded_length(len(names), minimum=8), problem.units.span.dtype
     table = np.full((len(names), shapes.letters.shape[1]), -1, np.int32)
     for row, own in zip(table, stages, strict=True):
         row[: len(own)] = [places[s] for s in own]
@@ -239,12 +248,25 @@ def _choose(
         false_alarm.astype(dtype),
         plan.thrift,
         penalised,
-        noise is not None,
     )
-    by_candidate, (best, p_value, alarm, deviation), parts = judge(*searched, rule, len(names))
-    probabilities, sse, gap = take_rows(by_candidate, slice(length - len(names), None))
-    fit = parts.as_fit(layout, max(map(len, sequences)))
-    candidates = tuple(own[-1] for own in stages)
-    return Diagnosis(
-        probabilities, sse, gap, best, p_value, alarm, deviation, fit, fit.status, candidates, names
+    verdict = judge(problem, autoregressions(problem, prepared.rows), shapes, outcomes, rule)
+    longest = max(map(len, sequences))
+    fit = assemble(prepared, shapes, outcomes, verdict.reached, verdict.status, longest)
+    verdict: Verdict = take_rows(verdict, slice(length - len(names), None))
+    best, alarm = verdict.best, verdict.alarm
+    if is_traced(fit.status):
+        best, alarm = jnp.where(has_failed(fit.status), -1, best), alarm | has_failed(fit.status)
+    diagnosis = Diagnosis(
+        probabilities=verdict.probabilities,
+        sse=verdict.sse,
+        gap=verdict.gap,
+        best=best,
+        p_value=verdict.p_value,
+        alarm=alarm,
+        noise=verdict.noise,
+        fit=fit,
+        status=fit.status,
+        candidates=tuple(own[-1] for own in stages),
+        names=names,
     )
+    return voided(diagnosis)

@@ -4,14 +4,26 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import as_probability, compiled, report, storable, take_rows, void_if_failed
-from jaxts.trends._alphabet import Shape, as_sequence
-from jaxts.trends._fit import DETAILS, MAX_NODES, noise_status, search_sequences
-from jaxts.trends._problem import Problem
-from jaxts.trends._results import Fit, Parts, assemble
-from jaxts.trends._search import Outcome, Plan
+from jaxts._core import (
+    as_number,
+    compiled,
+    compiled_for_one_use,
+    compute_if,
+    report,
+    storable,
+    take_rows,
+    worst,
+)
+from jaxts.trends._alphabet import Shape, as_sequence, encode
+from jaxts.trends._assembly import DETAILS, assemble, voided
+from jaxts.trends._face import departures
+from jaxts.trends._noise import Autoregressions, autoregressions, correlated
+from jaxts.trends._problem import Problem, Summary, noise_status, prepare
+from jaxts.trends._results import Fit
+from jaxts.trends._search import MAX_NODES, Outcome, Plan, search
 from jaxts.trends._spline import ratio
 
 # Leaves whose log likelihood is this far below the best are left out.
@@ -42,8 +54,7 @@ class Posterior(eqx.Module):
         It spans the knot intervals of highest density that together hold at least `level`. A
         central interval would miss a transition at the very end of a nearly straight stretch.
         """
-        if (level := as_probability(level, "level", self.noise.dtype)).ndim:
-            raise ValueError(f"`level` must be one number, but has shape {level.shape}.")
+        level = as_number(level, "level", self.noise.dtype, 0, 1)
         start, end = _densest(self.probabilities, self.fit.spline.knots, level)
         return self.fit.clock.restore(start), self.fit.clock.restore(end)
 
@@ -66,31 +77,42 @@ def posterior(
     probability then goes to either neighbour, because a spline can misplace a sharp feature by that
     much. More knots give narrower intervals, until the noise sets the limit.
 
-    `noise` is σ. By default it comes from the residuals of the spline without constraints. The
-    other arguments are those of `fit`.
+    `noise` is σ. By default it comes from the residuals of the spline without constraints. If
+    the noise looks correlated, the search is repeated with σ² raised to the power of its slow
+    swings. The other arguments are those of `fit`.
     """
     sequence = as_sequence(sequence, "sequence")
-    searched, layout = search_sequences(
-        t, y, (sequence,), sequence, knots, weights, noise, Plan(max_nodes, window=_WINDOW)
-    )
-    probabilities, deviation, parts = _posterior(*searched, noise is not None)
+    prepared, shapes = prepare(t, y, sequence, knots, weights, noise), encode((sequence,))
+    problem = prepared.problem
+    plan = Plan(max_nodes, window=_WINDOW)
+    first = search(problem.quadratic, problem.summary, shapes, plan)
+    evident, widened = _widened(problem, autoregressions(problem, prepared.rows), shapes, first)
+    outcomes = compute_if(evident, lambda: search(problem.quadratic, widened, shapes, plan), first)
+    probabilities, deviation, status = _posterior(problem, outcomes.mass)
     probabilities = take_rows(probabilities, slice(len(sequence) - 1))
-    fit = parts.as_fit(layout, len(sequence))
-    return report(Posterior(probabilities, deviation, fit, fit.status), **DETAILS)
+    fit = assemble(prepared, shapes, outcomes, np.int32(0), status, len(sequence))
+    return report(voided(Posterior(probabilities, deviation, fit, fit.status)), **DETAILS)
+
+
+@compiled_for_one_use
+def _widened(
+    problem: Problem, models: Autoregressions, shapes: Shape, outcomes: Outcome
+) -> tuple[Bool[Array, ""], Summary]:
+    """Whether the noise is correlated, and the independent noise that does as much harm."""
+    moves, bound = departures(problem.quadratic, shapes, outcomes.best)
+    found = jnp.isfinite(outcomes.best.cost)
+    noise = correlated(models, problem.summary, shapes, moves, bound, found)
+    return noise.evident, noise.summary._replace(variance=noise.equivalent_variance)
 
 
 @compiled
-def _posterior(
-    problem: Problem, shapes: Shape, outcomes: Outcome, noise_is_known: bool
-) -> tuple[Array, Array, Parts]:
-    parts = assemble(problem, shapes, outcomes, 0, noise_status(problem, noise_is_known))
+def _posterior(problem: Problem, masses: Array) -> tuple[Array, Array, Array]:
     exists = jnp.diff(problem.quadratic.knots) > 0
-    mass = outcomes.mass[0]
-    flow = _BLUR * jnp.where(exists[None, 1:], jnp.diff(mass), 0)
-    mass += jnp.diff(jnp.pad(flow, ((0, 0), (1, 1))))
+    flow = _BLUR * jnp.where(exists[None, 1:], jnp.diff(masses[0]), 0)
+    mass = masses[0] + jnp.diff(jnp.pad(flow, ((0, 0), (1, 1))))
     probabilities = ratio(mass, jnp.sum(mass, axis=1, keepdims=True))
     deviation = problem.units.residual * jnp.sqrt(problem.summary.variance)
-    return *void_if_failed((probabilities, deviation), parts.status), parts
+    return probabilities, deviation, worst(problem.status, noise_status(problem))
 
 
 @compiled

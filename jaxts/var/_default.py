@@ -4,11 +4,21 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import JohnsonPrediction, Names, Prediction, Scaling, Status, flag, storable, worst
+from jaxts._core import (
+    JohnsonPrediction,
+    Names,
+    Prediction,
+    Scaling,
+    Status,
+    flag,
+    storable,
+    without_sentinels,
+    worst,
+)
 from jaxts.var import _memory
+from jaxts.var._errors import Noise, sources, unit_scale
 from jaxts.var._memory import LAST, Memory
 from jaxts.var._model import Elapsed, Model, Row, State
-from jaxts.var._noise import Noise, sources, unit_scale
 from jaxts.var._space import Space
 from jaxts.var._warp import BoxCox, WarpedPrediction
 
@@ -25,6 +35,8 @@ class DefaultModel(Model):
         marginal: Each variable's mean and variance, which forecast it until it has a value.
         spacing: The mean time between rows, if it was fitted with `times`.
         transform: The Box-Cox transform, if it was fitted with a `power`.
+        sentinels: The least and the greatest wild value in training, which count as gaps in any
+            history. Without any, they are the ends of the floating-point range.
     """
 
     shared: Float[Array, "mixtures signals"]
@@ -37,6 +49,7 @@ class DefaultModel(Model):
     marginal: Float[Array, "2 variables"]
     spacing: Float[Array, ""] | None
     transform: BoxCox | None
+    sentinels: Float[Array, "2 1"] | None
     scaling: Scaling
     status: Int[Array, ""]
     names: Names = eqx.field(static=True, default=None)
@@ -55,11 +68,12 @@ class DefaultModel(Model):
         free = self.bias + jnp.einsum("loi,li->o", self.weights, state[LAST:])
         return jnp.where(memory.age > 0, self.share * shared + free, self.marginal[0])
 
-    def noise(self, memory: Memory, state: State, elapsed: Elapsed) -> Array:
+    def noise_variance(self, memory: Memory, state: State, elapsed: Elapsed) -> Row:
         known = sources(self.space, self.anchor, memory, state, elapsed)
-        variance = jnp.where(memory.age > 0, self.errors.variance(memory, known), self.marginal[1])
-        deviation = jnp.sqrt(variance)
-        return deviation[:, None] * self.errors.correlation * deviation[None]
+        return jnp.where(memory.age > 0, self.errors.variance(memory, known), self.marginal[1])
+
+    def noise_correlation(self) -> Array:
+        return self.errors.correlation
 
     def absorb(self, memory: Memory, state: State, row: Row, elapsed: Elapsed) -> State:
         return _memory.absorb(memory, state, row, elapsed)
@@ -68,6 +82,7 @@ class DefaultModel(Model):
         return _memory.remember(memory, state, row, elapsed)
 
     def standardise(self, values: Array) -> tuple[Array, Int[Array, ""]]:
+        values = without_sentinels(values, self.sentinels)
         standard, status = super().standardise(values)
         if self.transform is None:
             return standard, status
