@@ -87,10 +87,10 @@ def fit_library(
     """
     column = _read_labels(labels, series)
     names = tuple(column.distinct())
-    if not 0 < len(names) <= MAX_NETWORKS:
-        raise ValueError(
-            f"`labels` must name 1 to at most {MAX_NETWORKS} states, not {len(names)}."
-        )
+    if not names:
+        raise StatusError(Status.TOO_FEW_ROWS, "No row has one of the `labels`.")
+    if len(names) > MAX_NETWORKS:
+        raise ValueError(f"`labels` may name at most {MAX_NETWORKS} states, not {len(names)}.")
     problem = learning_problem(series, **options)
     codes, scorer = padded(column.codes(names)), problem.scorer
     networks = []
