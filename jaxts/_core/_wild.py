@@ -68,11 +68,11 @@ def without_sentinels(values: Table, sentinels: Float[Array, "2 *variables"] | N
     if sentinels is None:
         return values
     xp: Any = np if isinstance(values, np.ndarray) and not is_traced(sentinels) else jnp
-    sentinels = xp.asarray(sentinels)
+    known = xp.asarray(sentinels)
     # Under a transform an origin is taken off after narrowing, which rounds differently.
-    reach = 4 * xp.finfo(values.dtype).eps * abs(sentinels)
+    reach = 4 * xp.finfo(values.dtype).eps * abs(known)
     with np.errstate(over="ignore"):
-        same = abs(values[:, None] - sentinels[None]) <= reach[None]
+        same = abs(values[:, None] - known[None]) <= reach[None]
     return xp.where(same[:, 0] | same[:, 1], np.nan, values)
 
 

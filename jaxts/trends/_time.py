@@ -26,7 +26,7 @@ class Clock(eqx.Module):
         parts, span, unit_times = leaves if traced else (np.asarray(a, float) for a in leaves)
         shape = span.shape + (1,) * (unit_times.ndim - span.ndim)
         times = parts.sum(axis=-1).reshape(shape) + span.reshape(shape) * unit_times
-        return times if traced else from_days(times, self.kind)
+        return times if traced else from_days(np.asarray(times), self.kind)
 
     def since_origin(self, times: Any, name: str) -> Values:
         """The user's `times`, less the origin."""
