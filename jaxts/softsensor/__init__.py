@@ -2,7 +2,8 @@
 
 from jaxts.softsensor._adaptive_local import fit_adaptive_local
 from jaxts.softsensor._default import fit, lag_relevance
-from jaxts.softsensor._hammerstein import LinearPart, fit_hammerstein, linear_part, static_map
+from jaxts.softsensor._hammerstein import fit_hammerstein
+from jaxts.softsensor._hammerstein_blocks import LinearPart, linear_part, static_map
 from jaxts.softsensor._locally_weighted import fit_locally_weighted
 from jaxts.softsensor._multimode import fit_multimode, mode_probabilities
 from jaxts.softsensor._recursive import fit_recursive

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import as_count, masked_mean, report, storable
 from jaxts.kernels import Kernel
+from jaxts.softsensor._data import MAX_BUDGET, as_data
 from jaxts.softsensor._kernel_settings import as_kernel, kernel_and_ridge
 from jaxts.softsensor._learner import Estimate, Learner, Row
 from jaxts.softsensor._loops import repeat, seldom
@@ -31,7 +32,7 @@ from jaxts.softsensor._nodes import (
     solve,
 )
 from jaxts.softsensor._sensor import Sensor
-from jaxts.softsensor._training import ADVICE, MAX_BUDGET, Built, Training, as_data, train
+from jaxts.softsensor._training import ADVICE, Built, Training, train
 
 Samples = Float[Array, "samples inputs"]
 PerSample = Float[Array, " samples"]
@@ -105,10 +106,10 @@ def fit_adaptive_local(
     width: Any = None,
     ridge: Any = None,
     budget: int = 400,
-    neighbours: int = 32,
-    components: int | None = None,
+    num_neighbours: int = 32,
+    num_components: int | None = None,
     supervision: Any = 0.8,
-    sweeps: int = 2,
+    num_sweeps: int = 2,
     delay: Any = 1,
     max_delay: int | None = None,
     sequence_id: Any = None,
@@ -116,26 +117,26 @@ def fit_adaptive_local(
     """ALKL: for each row, an adaptively weighted LSSVR on the assays that are most relevant to it.
 
     A supervised locality preserving projection (SLPP) finds the directions of the inputs along
-    which rows that are alike in both inputs and target stay close. A row's `neighbours` nearest
-    assays along them train its model, weighted at first by their closeness. Each sweep then
+    which rows that are alike in both inputs and target stay close. A row's `num_neighbours`
+    nearest assays along them train its model, weighted at first by their closeness. Each sweep then
     lowers the weight of those whose leave-one-out error exceeds 2.5 robust standard deviations,
     by rank-one updates. Choose it for many inputs of which few matter, and unreliable assays. A row
     costs O(budget inputs + neighbours³). The other arguments are those of `fit_recursive`.
 
     Args:
         budget: How many of the latest assays are kept. The projection is renewed that often.
-        components: The directions kept: by default half as many as the inputs, rounded up.
+        num_components: The directions kept: by default half as many as the inputs, rounded up.
         supervision: The target's share in the similarity. 0 gives the unsupervised projection.
-        sweeps: 0 keeps the first weights.
+        num_sweeps: 0 keeps the first weights.
     """
     data = as_data(x, y, delay, max_delay, sequence_id)
     inputs, budget = len(data.origin), as_count(budget, "budget", 3, MAX_BUDGET)
-    components = (inputs + 1) // 2 if components is None else components
+    components = (inputs + 1) // 2 if num_components is None else num_components
     options = {
         "budget": budget,
-        "neighbours": min(as_count(neighbours, "neighbours", 3), budget),
-        "components": as_count(components, "components", 1, inputs),
-        "sweeps": as_count(sweeps, "sweeps", 0, _MAX_SWEEPS),
+        "neighbours": min(as_count(num_neighbours, "num_neighbours", 3), budget),
+        "components": as_count(components, "num_components", 1, inputs),
+        "sweeps": as_count(num_sweeps, "num_sweeps", 0, _MAX_SWEEPS),
     }
     settings = {"kernel": as_kernel(width, None, data), "ridge": ridge, "supervision": supervision}
     return report(train(data, _build, settings, **options), **ADVICE)

@@ -16,11 +16,33 @@ from jaxts._core import (
     check_aligned,
     check_time_index,
     is_traced,
+    narrow,
     sequence_code,
 )
-from jaxts.softsensor._sensor import SAME_SEQUENCE
+from jaxts.softsensor._learner import UNKNOWN_MODE
+from jaxts.softsensor._sensor import SAME_SEQUENCE, Sensor
 
 MAX_DELAY = 8192
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Sensor):
+        raise ValueError(f"`model` must be a fitted soft sensor, but is a {type(model).__name__}.")
+    if model.origin.ndim != 1:
+        raise ValueError("`model` is a batch of sensors. Use it under `jax.vmap`.")
+
+
+def centred_inputs(model: Sensor, x: Values) -> Values:
+    """`x` from the sensor's origin. Subtracting first keeps float64 inputs with an offset apart."""
+    origin = model.origin
+    if x.shape[1] != len(origin):
+        raise ValueError(
+            f"`x` must have {len(origin)} inputs in each row, as in training, "
+            f"but has shape {x.shape}."
+        )
+    if is_traced(origin, x):
+        return narrow(x, "x", origin.dtype) - jnp.asarray(origin)[None]
+    return narrow(x - np.asarray(origin)[None], "x", origin.dtype)
 
 
 def as_rows(x: Any, y: Any, sequence_id: Any, names: Names = None) -> tuple[Values, Values, Values]:
@@ -74,6 +96,15 @@ def as_delays(delay: Any, y: Values, limit: int, name: str = "delay") -> Values:
         raise ValueError(f"`{name}` must be at most {limit}, but is {wanted.max():g}.{advice}")
     with np.errstate(over="ignore"):
         return np.full(y.shape, values, np.float32)
+
+
+def usual_delays(model: Sensor, rows: int) -> Values:
+    """`as_delays` for assays that come without one."""
+    return (jnp if is_traced(model.delay) else np).full(rows, model.delay, np.float32)
+
+
+def unknown_modes(rows: int) -> np.ndarray:
+    return np.full(rows, UNKNOWN_MODE, np.int32)
 
 
 def usable_delays(delay: Values, y: Values, limit: int) -> tuple[Array, Array]:

@@ -20,10 +20,10 @@ from jaxts.softsensor._experts import (
 )
 from jaxts.softsensor._lags import Features, LagWindow, choose_lags, pushed, squashed
 from jaxts.softsensor._learner import Estimate, Learner, Row
+from jaxts.softsensor._metric import choose_metric
 from jaxts.softsensor._nodes import Column, Scalar, Square, exchange
 from jaxts.softsensor._training import Built, Training
 
-_WIDTH = 1.2
 _NUGGET = 0.01
 _TIERS = 3
 _SHARPNESS = 8
@@ -160,14 +160,14 @@ class Bank(Learner):
 
 
 def build_bank(training: Training, max_lag: int, budget: int) -> Built:
-    window, relevance = choose_lags(training, max_lag)
+    window, relevance, sample = choose_lags(training, max_lag)
     dtype, features = training.x.dtype, len(relevance.linear)
     overall = (relevance.linear + relevance.curved) / 2
     usual_age = training.delay + (training.interval - 1) / 2
     experts = start_experts(relevance, budget, training.interval, _pace(usual_age))
     zero, start = jnp.zeros((), dtype), jnp.zeros((), jnp.int32)
     centres = Centres(
-        metric=jnp.sqrt(overall) / _WIDTH,
+        metric=choose_metric(sample, overall, present=window.spans == 0),
         points=jnp.zeros((budget, features), dtype),
         active=jnp.zeros(budget, bool),
         root=jnp.eye(budget, dtype=dtype),

@@ -13,6 +13,7 @@ from jaxts._core import storable
 Scalar = Float[Array, ""]
 
 MIN_CALIBRATION = 20
+FEW_ASSAYS = f"A soft sensor needs {MIN_CALIBRATION} assays; this passes once it has learned them."
 # As a share of the target's variance in training.
 LEAST_VARIANCE = 1e-8
 

@@ -7,9 +7,10 @@ from jaxtyping import Array, Float
 
 from jaxts._core import as_count, compiled, report
 from jaxts.softsensor._bank import Bank, build_bank
+from jaxts.softsensor._data import as_data
+from jaxts.softsensor._reading import learner_of
 from jaxts.softsensor._sensor import Sensor
-from jaxts.softsensor._stream import learner_of
-from jaxts.softsensor._training import ADVICE, as_data, train
+from jaxts.softsensor._training import ADVICE, train
 
 MAX_LAG, MAX_CENTRES = 2048, 512
 

@@ -13,11 +13,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from jaxts._core import masked_mean, storable
+from jaxts._core import storable
 from jaxts.softsensor._nodes import Column, KeyNodes, Scalar, Square
-
-# Below these shares of |b|, b₀ cannot set the scale and Σ b cannot set the offset.
-_LEAST_LEAD, _LEAST_GAIN = 0.1, 0.02
 
 
 @storable("softsensor.CentredKernel")
@@ -99,32 +96,6 @@ def one_step(
     lever = solve_triangular(fit.upper, regressors, trans="T") - projection @ fit.basis
     spread = jnp.maximum(own - jnp.sum(projection**2), 0) + jnp.sum(lever**2) + ridge
     return fit.coefficients @ regressors + projection @ fit.residual, spread
-
-
-class Blocks(NamedTuple):
-    """a, b, and f(u) = offset + Σ weights[node, lag] kernel(u, the node's input at that lag)."""
-
-    a: Float[Array, " output_lags"]
-    b: Float[Array, " lags"]
-    weights: Float[Array, "nodes lags"]
-    offset: Scalar
-
-
-def separate(nodes: KeyNodes, lags: int, level: Scalar) -> Blocks:
-    """The best bⱼ f for the gⱼ at the nodes' inputs, for an output measured from `-level`."""
-    fit = eliminate(nodes)
-    alpha, a = fit.residual @ nodes.root, fit.coefficients[:-1]
-    inputs = nodes.points.reshape(len(alpha), lags, -1)[:, 0]
-    g = jax.lax.map(lambda u: alpha @ by_lag(jnp.tile(u, lags), nodes.points, lags), inputs)
-    means = masked_mean(g, nodes.active[:, None])
-    g = nodes.active.astype(g.dtype)[:, None] * (g - means[None])
-    unit = jnp.linalg.eigh(g.T @ g)[1][:, -1]
-    largest = unit[jnp.argmax(jnp.abs(unit))]
-    scale = jnp.where(jnp.abs(unit[0]) > _LEAST_LEAD, unit[0], jnp.sign(largest))
-    constant = fit.coefficients[-1] + jnp.sum(means) + level * (1 - jnp.sum(a))
-    has_gain = jnp.abs(jnp.sum(unit)) > _LEAST_GAIN
-    offset = jnp.where(has_gain, constant / jnp.where(has_gain, jnp.sum(unit), 1), 0) - unit @ means
-    return Blocks(a, unit / scale, scale * alpha[:, None] * unit[None], scale * offset)
 
 
 def _summed(u: Array, references: Array, filled: Array) -> Float[Array, " rows"]:

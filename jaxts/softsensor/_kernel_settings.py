@@ -10,7 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts import regression
 from jaxts._core import Status, flag, setting_status, worst
 from jaxts.kernels import Gaussian, Kernel
-from jaxts.softsensor._training import Data, Training
+from jaxts.softsensor._data import Data
+from jaxts.softsensor._training import Training
 
 Given = TypeVar("Given", bound=Kernel | None)
 

@@ -51,6 +51,14 @@ class Relevance(NamedTuple):
     prior: Features
 
 
+class Sample(NamedTuple):
+    """Assayed training rows in time order, in slots of which the first are `filled`."""
+
+    features: Float[Array, "slots features"]
+    y: Float[Array, " slots"]
+    filled: Bool[Array, " slots"]
+
+
 def squashed(scores: Array, knee: float = 4.0) -> Array:
     """Nearly unchanged up to `knee`, and logarithmic beyond, so that no row outweighs the rest."""
     return knee * jnp.arcsinh(scores / knee)
@@ -62,7 +70,7 @@ def pushed(window: LagWindow, x: Array, first: Bool[Array, ""]) -> LagWindow:
     return dataclasses.replace(window, history=jnp.where(first, history[:1], history))
 
 
-def choose_lags(training: Training, max_lag: int) -> tuple[LagWindow, Relevance]:
+def choose_lags(training: Training, max_lag: int) -> tuple[LagWindow, Relevance, Sample]:
     """Keep the features that the evidence favours, for the target or for its changes."""
     training = jax.lax.stop_gradient(training)
     dtype, inputs = training.x.dtype, training.x.shape[1]
@@ -97,7 +105,8 @@ def choose_lags(training: Training, max_lag: int) -> tuple[LagWindow, Relevance]
     kept = _strongest(linear + _shares(curved) + _shares(prior), _MAX_FEATURES)
     spans, chosen = jnp.divmod(candidates[kept], inputs)
     window = LagWindow(jnp.zeros((max_lag + 1, inputs), dtype), averager, spans, chosen)
-    return window, Relevance(*(_shares(share[kept]) for share in (linear, curved, prior)))
+    relevance = Relevance(*(_shares(share[kept]) for share in (linear, curved, prior)))
+    return window, relevance, Sample(levels[:, candidates[kept]], levels[:, -1], filled)
 
 
 def _averager(max_lag: int) -> np.ndarray:

@@ -43,11 +43,6 @@ class Learner(eqx.Module):
     least_outlier: ClassVar[float] = 4.0
     """An assay that misses by fewer standard deviations of the target is always believed."""
 
-    @property
-    def light(self) -> bool:
-        """Whether a step is brief and plain enough for `as_one_kernel`."""
-        return False
-
     @abc.abstractmethod
     def observe(self, row: Row) -> tuple[Self, Estimate]:
         """Move on to `row`, and estimate its target."""

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxts._core import as_count, report, storable
 from jaxts.kernels import Kernel
+from jaxts.softsensor._data import as_data
 from jaxts.softsensor._kernel_settings import as_kernel
 from jaxts.softsensor._learner import Estimate, Learner, Row
 from jaxts.softsensor._nodes import Column, Scalar, moments, project, solve, without_bias
@@ -20,7 +21,7 @@ from jaxts.softsensor._recursive import (
     recursive_options,
 )
 from jaxts.softsensor._sensor import Sensor
-from jaxts.softsensor._training import ADVICE, Built, Training, as_data, train
+from jaxts.softsensor._training import ADVICE, Built, Training, train
 
 
 @storable("softsensor.LocallyWeighted")
@@ -65,7 +66,7 @@ def fit_locally_weighted(
     width: Any = None,
     ridge: Any = None,
     budget: int = 100,
-    neighbours: int = 16,
+    num_neighbours: int = 16,
     emphasis: Any = 4.0,
     distance_share: Any = 0.7,
     threshold: Any = None,
@@ -83,13 +84,13 @@ def fit_locally_weighted(
     The other arguments are those of `fit_recursive`.
 
     Args:
-        neighbours: How many nodes are reweighted.
+        num_neighbours: How many nodes are reweighted.
         emphasis: The extra weight of a node equal to the row. 0 gives the global model.
         distance_share: From 0, similarity by angle alone, to 1, by distance alone.
     """
     data = as_data(x, y, delay, max_delay, sequence_id)
     options = recursive_options(budget, evict, tune=False)
-    options["neighbours"] = min(as_count(neighbours, "neighbours"), options["budget"])
+    options["neighbours"] = min(as_count(num_neighbours, "num_neighbours"), options["budget"])
     settings = {
         "kernel": as_kernel(width, None, data),
         "ridge": ridge,
@@ -108,7 +109,7 @@ def _build(
     neighbours: int,
     **others: Any,
 ) -> Built:
-    base, status, _ = build_recursive(training, kernel, memory=None, **others)
+    base, status, _ = build_recursive(training, kernel, half_life=None, **others)
     assert isinstance(base, RecursiveLSSVR)
     return Built(LocallyWeighted(base, emphasis, distance_share, neighbours), status)
 

@@ -14,12 +14,12 @@ from jaxts._core import (
     as_count,
     as_vector,
     choose,
-    compiled,
     is_traced,
     report,
     storable,
 )
 from jaxts.kernels import Gaussian
+from jaxts.softsensor._data import MAX_BUDGET, as_data
 from jaxts.softsensor._kernel_settings import (
     SAMPLE_ROWS,
     as_kernel,
@@ -40,10 +40,10 @@ from jaxts.softsensor._nodes import (
     replace,
     solve,
 )
+from jaxts.softsensor._reading import at_rows, learner_of
 from jaxts.softsensor._recursive import is_key_node
 from jaxts.softsensor._sensor import Sensor
-from jaxts.softsensor._stream import learner_of, standardised_inputs
-from jaxts.softsensor._training import ADVICE, MAX_BUDGET, Built, Training, as_data, train
+from jaxts.softsensor._training import ADVICE, Built, Training, train
 
 PerMode = Float[Array, " modes"]
 
@@ -51,6 +51,7 @@ MAX_MODES = 16
 
 # A mode keeps this much prior probability anywhere, so that an assay can still prove it.
 _LEAST_PRIOR = 1e-6
+_ROWS_AT_ONCE = 64
 
 
 @storable("softsensor.Multimode")
@@ -185,13 +186,12 @@ def mode_probabilities(model: Sensor, x: Any) -> dict[Any, Float[Array, " rows"]
     `model` comes from `fit_multimode`. A missing input counts as its mean in training.
     """
     learner = learner_of(model, Multimode, "fit_multimode")
-    priors = _priors(learner, standardised_inputs(model, x))
+    priors = at_rows(_priors, model, x, learner)
     return dict(zip(learner.labels, priors, strict=True))
 
 
-@compiled
-def _priors(learner: Multimode, x: Float[Array, "rows inputs"]) -> tuple[Array, ...]:
-    return tuple(jax.lax.map(learner.prior, jnp.nan_to_num(x)).T)
+def _priors(x: Float[Array, "rows inputs"], learner: Multimode) -> tuple[Array, ...]:
+    return tuple(jax.lax.map(learner.prior, jnp.nan_to_num(x), batch_size=_ROWS_AT_ONCE).T)
 
 
 def _as_modes(mode: Any, num_modes: Any, rows: int) -> tuple[Values, tuple[Any, ...]]:

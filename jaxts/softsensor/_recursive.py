@@ -1,6 +1,7 @@
 """Recursive least-squares SVR on a fixed budget."""
 
 import dataclasses
+import math
 from typing import Any, Literal, Self
 
 import equinox as eqx
@@ -10,7 +11,8 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
 from jaxts._core import as_count, choose, report, storable
-from jaxts.kernels import Gaussian, Kernel
+from jaxts.kernels import Kernel
+from jaxts.softsensor._data import MAX_BUDGET, as_data, prompt_max_delay
 from jaxts.softsensor._kernel_settings import as_kernel, kernel_and_ridge, least_ridge
 from jaxts.softsensor._learner import Estimate, Learner, Row
 from jaxts.softsensor._loops import seldom
@@ -32,19 +34,10 @@ from jaxts.softsensor._nodes import (
     solve,
 )
 from jaxts.softsensor._sensor import Sensor
-from jaxts.softsensor._training import (
-    ADVICE,
-    MAX_BUDGET,
-    Built,
-    Training,
-    as_data,
-    prompt_max_delay,
-    train,
-)
+from jaxts.softsensor._training import ADVICE, Built, Training, train
 
 Eviction = Literal["oldest", "least_useful"]
 
-_LIGHT_BUDGETS, _LIGHT_INPUTS = range(16, 257), 40
 _TUNING_STEPS = 5
 _LONGEST_TUNING_STEP = 0.4
 
@@ -54,6 +47,7 @@ class RecursiveLSSVR(Learner):
     """The state of `fit_recursive`. Widths are in standard deviations of the inputs.
 
     Attributes:
+        memory: The rows between two nodes at which their kernel has faded to 1/e.
         admitted: The nodes taken in since the slots last came round.
     """
 
@@ -65,12 +59,6 @@ class RecursiveLSSVR(Learner):
     admitted: Int[Array, ""]
     evict: str = eqx.field(static=True)
     tune: bool = eqx.field(static=True)
-
-    @property
-    def light(self) -> bool:
-        budget, inputs = self.nodes.points.shape
-        small = budget in _LIGHT_BUDGETS and inputs <= _LIGHT_INPUTS
-        return small and self._is_queue and isinstance(self.kernel, Gaussian)
 
     @property
     def _is_queue(self) -> bool:
@@ -115,7 +103,7 @@ def fit_recursive(
     ridge: Any = None,
     kernel: Kernel | None = None,
     budget: int = 100,
-    memory: Any = None,
+    half_life: Any = None,
     threshold: Any = None,
     evict: Eviction = "oldest",
     tune: bool = False,
@@ -133,15 +121,15 @@ def fit_recursive(
         width: The width of a Gaussian kernel in the inputs' units, one or one per input.
         ridge: The penalty. This and the width are chosen on the training rows if not given.
         kernel: Any kernel, in place of `width`.
-        memory: Forget, by multiplying the kernel by exp(-rows apart / memory).
+        half_life: Forget, by halving the kernel between two rows for every so many between them.
         threshold: Once the budget is full, admit only the assays that are missed by more than this
             many predictive standard deviations.
         evict: Drop the "oldest" node, or the "least_useful": that of least leave-one-out error.
-        tune: After every `budget` admissions, move the widths, ridge and memory up the restricted
-            likelihood of the nodes. That is still O(budget²) per update on average.
+        tune: After every `budget` admissions, move the widths, ridge and half-life up the
+            restricted likelihood of the nodes. That is still O(budget²) per update on average.
     """
     data = as_data(x, y, delay, prompt_max_delay(delay, max_delay), sequence_id)
-    settings = {"ridge": ridge, "memory": memory, "threshold": threshold}
+    settings = {"ridge": ridge, "half_life": half_life, "threshold": threshold}
     settings["kernel"] = as_kernel(width, kernel, data)
     options = recursive_options(budget, evict, tune)
     return report(train(data, build_recursive, settings, **options), **ADVICE)
@@ -159,7 +147,7 @@ def build_recursive(
     training: Training,
     kernel: Kernel | None,
     ridge: Array | None,
-    memory: Array | None,
+    half_life: Array | None,
     threshold: Array | None,
     budget: int,
     evict: str,
@@ -167,6 +155,7 @@ def build_recursive(
 ) -> Built:
     kernel, ridge, status = kernel_and_ridge(training, kernel, ridge, budget)
     nodes = no_nodes(budget, training.x.shape[1], training.x.dtype)
+    memory = None if half_life is None else half_life / math.log(2)
     start = jnp.zeros((), jnp.int32)
     return Built(
         RecursiveLSSVR(kernel, ridge, memory, threshold, nodes, start, evict, tune), status

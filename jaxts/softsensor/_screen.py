@@ -71,14 +71,15 @@ def start_screen(
     )
 
 
-def screened(screen: InputScreen, raw: Inputs, first: Bool[Array, ""]) -> InputScreen:
-    """The screen after one row, which may be the `first` of a sequence."""
+def screened(screen: InputScreen, raw: Inputs, zero: Inputs, first: Bool[Array, ""]) -> InputScreen:
+    """The screen after one row, which may be the `first` of a sequence. 0 is shifted to `zero`."""
     present = jnp.isfinite(raw) & screen.used
     score = (jnp.where(present, raw, 0) - screen.scaling.offset) / screen.scaling.scale
     score = jnp.clip(jnp.where(present, score, 0), -_LARGEST_SCORE, _LARGEST_SCORE)
     jump = jnp.minimum(jnp.abs(score - screen.last), jnp.abs(score))
     suspect = jump > _SUSPECT_JUMP * screen.span
-    absurd = jump > _ABSURD_JUMP * screen.span
+    # Zero is what a flow reads when it is shut off.
+    absurd = (jump > _ABSURD_JUMP * screen.span) & (raw != zero)
     # An absurd reading that never changes is a sentinel, however long it lasts.
     news = present & ~(absurd & (score == screen.raw))
     streak = jnp.where(news, jnp.where(suspect, screen.streak + 1, 0), screen.streak)

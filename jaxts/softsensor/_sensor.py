@@ -7,9 +7,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-from jaxts._core import Names, Scaling, choose, storable
+from jaxts._core import Names, Scaling, Status, choose, is_traced, storable
 from jaxts.softsensor._calibration import Calibration, Issued, counted, issue, judge
 from jaxts.softsensor._learner import Learner, Row
 from jaxts.softsensor._loops import repeat, when
@@ -44,6 +44,7 @@ class Sensor(eqx.Module):
     Attributes:
         learner: The method's own state, in standardised units.
         origin: What is subtracted from the inputs before they are narrowed.
+        sentinels: The wild values of each input, and then of the assays, that training met.
         delay: The delay of assays that come without one.
         time: The rows so far.
         position: The latest row's place in its sequence, or -1 before the first.
@@ -52,6 +53,7 @@ class Sensor(eqx.Module):
 
     learner: Learner
     origin: Float[Array, " inputs"]
+    sentinels: Float[Array, "2 inputs+1"] | None
     screen: InputScreen
     target: Scaling
     calibration: Calibration
@@ -79,6 +81,11 @@ class Readings(NamedTuple):
     mode: Any
 
 
+def has_failed_already(sensor: Sensor) -> bool:
+    """Whether the sensor is known to have failed, which under a transform it never is."""
+    return not is_traced(sensor.status) and Status(int(sensor.status)).failed
+
+
 def no_pending(learner: Learner, inputs: int, slots: int, dtype: Any) -> Pending:
     zero, start = jnp.zeros((), dtype), jnp.zeros((), jnp.int32)
     row = Row(jnp.zeros(inputs, dtype), start, start, zero, start)
@@ -88,18 +95,18 @@ def no_pending(learner: Learner, inputs: int, slots: int, dtype: Any) -> Pending
     return Pending(records, jnp.zeros(slots, dtype), jnp.full(slots, -1, jnp.int32), start)
 
 
-def step(sensor: Sensor, readings: Readings, real: Bool[Array, ""]) -> tuple[Sensor, Array]:
+def step(sensor: Sensor, readings: Readings) -> tuple[Sensor, Array]:
     """Estimate a row, then learn the assays that fall due. Gives the mean and the std.
 
-    Padding is not `real`. Like the rows before a sequence's first input, it takes no time.
+    The rows before a sequence's first input take no time.
     """
-    starts = real & (readings.label != SAME_SEQUENCE) & (readings.label != sensor.label)
+    starts = (readings.label != SAME_SEQUENCE) & (readings.label != sensor.label)
     sensor = dataclasses.replace(
         sensor,
         position=jnp.where(starts, -1, sensor.position),
         label=jnp.where(starts, readings.label, sensor.label),
     )
-    live = real & ((sensor.position >= 0) | jnp.any(jnp.isfinite(readings.x)))
+    live = (sensor.position >= 0) | jnp.any(jnp.isfinite(readings.x))
     return when(live, _live_step, (sensor, jnp.arange(2, dtype=readings.x.dtype)), readings)
 
 
@@ -112,7 +119,7 @@ def learn_late(sensor: Sensor, y: Array, age: Int[Array, ""]) -> Sensor:
 
 def _live_step(state: tuple[Sensor, Array], readings: Readings) -> tuple[Sensor, Array]:
     sensor, _ = state
-    screen = screened(sensor.screen, readings.x, first=sensor.position < 0)
+    screen = screened(sensor.screen, readings.x, zero=-sensor.origin, first=sensor.position < 0)
     doubt = jnp.sum(screen.sensitivity * screen.variance)
     row = Row(screen.value, sensor.time, counted(sensor.position), doubt, readings.mode)
     learner, estimate = sensor.learner.observe(row)

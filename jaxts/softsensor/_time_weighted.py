@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import as_count, report, safe_sqrt, storable
 from jaxts.kernels import Gaussian
+from jaxts.softsensor._data import MAX_BUDGET, as_data
 from jaxts.softsensor._kernel_settings import (
     SAMPLE_ROWS,
     as_kernel,
@@ -37,7 +38,7 @@ from jaxts.softsensor._nodes import (
     solve,
 )
 from jaxts.softsensor._sensor import Sensor
-from jaxts.softsensor._training import ADVICE, MAX_BUDGET, Built, Training, as_data, train
+from jaxts.softsensor._training import ADVICE, Built, Training, train
 
 # Multiples of the standard deviation of the assays' times within their batches.
 _TIME_FACTORS = (0.5, 1.5, 5.0)
@@ -146,7 +147,7 @@ def fit_time_weighted(
     smoothing: Any = 0.01,
     budget: int = 100,
     window: int = 32,
-    neighbours: int = 2,
+    num_neighbours: int = 2,
     delay: Any = 1,
     max_delay: int | None = None,
     sequence_id: Any = None,
@@ -165,16 +166,16 @@ def fit_time_weighted(
         time_width: In rows. It is chosen on the training rows if not given.
         smoothing: The weight of a link between equal rows, beside an assay's. 0 ignores the links.
         window: How many rows the graph spans.
-        neighbours: The links from each row.
+        num_neighbours: The links from each row.
     """
     data = as_data(x, y, delay, max_delay, sequence_id)
     window = as_count(window, "window")
     options = {
         "budget": as_count(budget, "budget", 3, MAX_BUDGET),
         "window": window,
-        "neighbours": as_count(neighbours, "neighbours", 1, window),
+        "neighbours": as_count(num_neighbours, "num_neighbours", 1, window),
     }
-    as_count(window * options["neighbours"], "window * neighbours", 1, MAX_BUDGET)
+    as_count(window * options["neighbours"], "window * num_neighbours", 1, MAX_BUDGET)
     settings = {
         "kernel": as_kernel(width, None, data),
         "time_width": time_width,

@@ -1,74 +1,62 @@
-"""What every fit shares: check the data, scale it, build a learner, and run it over the rows."""
+"""What every fit does: scale the rows, build a learner, and run it over them."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxts._core import (
-    Names,
     Scaling,
     Status,
     Values,
-    as_count,
-    as_floats,
-    check_resolution,
-    column_names,
-    compiled,
+    as_number,
+    compiled_for_one_use,
     data_status,
     fit_scaling,
     flag,
     is_traced,
     judged,
     masked_mean,
-    narrow,
+    number_status,
     pad_front,
-    padded_length,
     position_in_sequence,
     spread_rows,
     with_names,
-    without_wild_values,
     worst,
 )
-from jaxts.softsensor._arguments import MAX_DELAY, as_delays, as_rows, usable_delays
-from jaxts.softsensor._calibration import MIN_CALIBRATION, start_calibration
+from jaxts.softsensor._advance import advance
+from jaxts.softsensor._arguments import usable_delays
+from jaxts.softsensor._calibration import FEW_ASSAYS, MIN_CALIBRATION, start_calibration
+from jaxts.softsensor._data import Data
 from jaxts.softsensor._learner import UNKNOWN_MODE, Learner
 from jaxts.softsensor._screen import start_screen
-from jaxts.softsensor._sensor import SAME_SEQUENCE, Readings, Sensor, no_pending
-from jaxts.softsensor._stream import FEW_ASSAYS, advance, unknown_modes
+from jaxts.softsensor._sensor import (
+    SAME_SEQUENCE,
+    Readings,
+    Sensor,
+    has_failed_already,
+    no_pending,
+)
+from jaxts.softsensor._strays import MOST_STRAYS, tamed
 
-MAX_INPUTS, MAX_BUDGET, MIN_ASSAYS = 512, 1024, 4
+MIN_ASSAYS = 4
 ADVICE = {
     "TOO_FEW_ROWS": f"A soft sensor needs {MIN_ASSAYS} rows that have inputs and an assay.",
     "FEW_CALIBRATION_POINTS": FEW_ASSAYS,
     "RIDGE_TOO_SMALL": "The sensor uses the least ridge that is safe for its `budget`.",
+    "WILD_VALUES": "The sensor takes the same values as gaps when it runs.",
 }
 
-_USUAL_MAX_DELAY = 64
-_MOST_TRIMMED = 32
-_FENCE = 3
-# The range of each real-valued setting, by name.
-_POSITIVE, _FROM_ZERO, _SHARE = (1e-30, 1e30), (0, 1e30), (0, 1)
-_RANGES = {
-    **dict.fromkeys(("ridge", "memory", "time_width"), _POSITIVE),
-    **dict.fromkeys(("threshold", "emphasis", "smoothing"), _FROM_ZERO),
-    **dict.fromkeys(("sharing", "supervision", "distance_share"), _SHARE),
+# The `low` and `high` of `as_number` for each real-valued setting.
+_RANGES: dict[str, tuple[float | None, float]] = {
+    **dict.fromkeys(("ridge", "half_life", "time_width"), (None, np.inf)),
+    **dict.fromkeys(("threshold", "emphasis", "smoothing"), (0, np.inf)),
+    **dict.fromkeys(("sharing", "supervision", "distance_share"), (0, 1)),
 }
-
-
-class Data(NamedTuple):
-    """Checked training rows, with `origin` taken off the inputs."""
-
-    readings: Readings
-    origin: Values
-    max_delay: int
-    names: Names
 
 
 class Training(NamedTuple):
@@ -101,47 +89,15 @@ class Built(NamedTuple):
     sensitivity: Float[Array, " inputs"] | None = None
 
 
-def as_data(x: Any, y: Any, delay: Any, max_delay: Any, sequence_id: Any) -> Data:
-    """Check the arguments that all fits have."""
-    names = column_names(x, "x")
-    x, y, labels = as_rows(x, y, sequence_id)
-    if not 1 <= x.shape[1] <= MAX_INPUTS:
-        raise ValueError(f"`x` must have at least 1 and at most {MAX_INPUTS} inputs: {x.shape}.")
-    dtype = jax.dtypes.canonicalize_dtype(np.result_type(x.dtype, y.dtype))
-    origin = np.zeros(x.shape[1], dtype)
-    if isinstance(x, np.ndarray) and len(x):
-        # The value nearest zero in each column's range, rounded so that the sensor can hold it.
-        rounded = narrow(x, "x", dtype)
-        origin = np.nan_to_num(np.clip(origin, np.fmin.reduce(rounded), np.fmax.reduce(rounded)))
-        x = x - origin[None]
-    check_resolution(x, "x", dtype)
-    check_resolution(y, "y", dtype)
-    x, y = narrow(x, "x", dtype), narrow(y, "y", dtype)
-
-    limit = MAX_DELAY if max_delay is None else as_count(max_delay, "max_delay", 1, MAX_DELAY)
-    delays = as_delays(delay, y, limit)
-    if max_delay is None:
-        longest = 0
-        if isinstance(delays, np.ndarray):
-            assayed = ~np.isnan(y if isinstance(y, np.ndarray) else delays)
-            longest = math.ceil(delays.max(initial=0, where=assayed))
-        limit = min(padded_length(2 * longest, _USUAL_MAX_DELAY), MAX_DELAY)
-    return Data(Readings(x, y, delays, labels, unknown_modes(len(y))), origin, limit, names)
-
-
-def prompt_max_delay(delay: Any, max_delay: Any) -> Any:
-    """1 if assays come at once and nothing else is asked for, which makes a step faster."""
-    return 1 if max_delay is None and type(delay) is int and delay in (0, 1) else max_delay
-
-
 def train(
     data: Data, build: Callable[..., Built], settings: dict[str, Any], **options: Any
 ) -> Sensor:
     """Run `build(training, **settings, **options)` over the rows. The options are static."""
     readings, dtype = data.readings, data.origin.dtype
-    settings = {name: _as_setting(value, name, dtype) for name, value in settings.items()}
-    rows = len(readings.y)
-    length = max(rows, 2 * _MOST_TRIMMED) if is_traced(readings) else padded_length(rows)
+    settings = settings | {
+        name: as_number(settings[name], name, dtype, *_RANGES[name]) for name in _numbers(settings)
+    }
+    length = _padded_rows(len(readings.y), is_traced(readings))
     fills = np.nan, np.nan, 1, SAME_SEQUENCE, UNKNOWN_MODE
     padded = Readings(*(pad_front(a, length, f) for a, f in zip(readings, fills, strict=True)))
     model = _start(
@@ -152,24 +108,24 @@ def train(
         options=tuple(options.items()),
         max_delay=data.max_delay,
     )
-    if is_traced(model) or not Status(int(model.status)).failed:
+    if not has_failed_already(model):
         model, _ = advance(model, readings)
     return with_names(_judged(model), data.names)
 
 
-def _as_setting(value: Any, name: str, dtype: Any) -> Any:
-    if value is None or name not in _RANGES:
-        return value
-    number, (low, high) = as_floats(value, name), _RANGES[name]
-    if number.ndim:
-        raise ValueError(f"`{name}` must be one number. Use `jax.vmap` for a sweep.")
-    if isinstance(number, np.ndarray) and not low <= number <= high:
-        wanted = {_POSITIVE: "positive", _FROM_ZERO: "0 or more", _SHARE: "from 0 to 1"}[low, high]
-        raise ValueError(f"`{name}` must be finite and {wanted}, but is {value}.")
-    return narrow(number, name, dtype)
+def _numbers(settings: dict[str, Any]) -> list[str]:
+    return [name for name, value in settings.items() if name in _RANGES and value is not None]
 
 
-@compiled
+def _padded_rows(rows: int, traced: bool) -> int:
+    """Each length takes seconds to compile and padding costs little, so they grow fourfold."""
+    length = 2 * MOST_STRAYS
+    while length < rows:
+        length = rows if traced else 4 * length
+    return length
+
+
+@compiled_for_one_use
 def _start(
     readings: Readings,
     origin: Values,
@@ -185,7 +141,8 @@ def _start(
     sequence = jnp.cumsum(jnp.pad(starts, (1, 0)), dtype=jnp.int32)
     position = position_in_sequence(jnp.any(jnp.isfinite(readings.x), axis=1), sequence)
     live = position >= 0
-    tame, wild = _tamed(jnp.where(live[:, None], columns, jnp.nan))
+    zero = jnp.pad(-origin, (0, 1))
+    tame, sentinels, wild = tamed(jnp.where(live[:, None], columns, jnp.nan), zero)
     both = fit_scaling(tame)
     scores, assayed = both.standardise(tame), ~jnp.isnan(tame[:, -1])
     count = jnp.sum(assayed, dtype=dtype)
@@ -201,11 +158,8 @@ def _start(
         delay=jnp.maximum(masked_mean(delays.astype(dtype), assayed), 1),
     )
 
-    bad = [jnp.zeros((), bool)]
-    for name in settings.keys() & _RANGES.keys():
-        if (value := settings[name]) is not None:
-            bad.append(~((value >= _RANGES[name][0]) & (value <= _RANGES[name][1])))
-            settings[name] = jnp.where(bad[-1], 1, value)
+    vetting = {name: number_status(settings[name], *_RANGES[name]) for name in _numbers(settings)}
+    settings |= {name: jnp.where(code > 0, 1, settings[name]) for name, code in vetting.items()}
     learner, status, sensitivity = build(training, **settings, **dict(options))
     if sensitivity is None:
         sensitivity = _linear_sensitivity(training)
@@ -213,6 +167,7 @@ def _start(
     return Sensor(
         learner=learner,
         origin=jnp.asarray(origin),
+        sentinels=sentinels,
         screen=start_screen(training.scaling, training.x, sensitivity),
         target=Scaling(both.offset[-1], both.scale[-1]),
         calibration=start_calibration(jnp.any(jnp.abs(training.y) > 0), dtype),
@@ -225,13 +180,13 @@ def _start(
             status,
             wild,
             data_status(columns),
-            flag(jnp.stack(bad), Status.BAD_SETTING),
+            *vetting.values(),
             flag(count < MIN_ASSAYS, Status.TOO_FEW_ROWS),
         ),
     )
 
 
-@compiled
+@compiled_for_one_use
 def _judged(model: Sensor) -> Sensor:
     few = flag(model.calibration.assays < MIN_CALIBRATION, Status.FEW_CALIBRATION_POINTS)
     # The settings were chosen on the training rows, whose errors are no reason to narrow.
@@ -241,29 +196,6 @@ def _judged(model: Sensor) -> Sensor:
     return judged(
         dataclasses.replace(model, calibration=calibration, status=worst(model.status, few))
     )
-
-
-def _tamed(columns: Float[Array, "rows columns"]) -> tuple[Array, Int[Array, ""]]:
-    """The columns without sentinels and stray extremes, and WILD_VALUES if there were sentinels."""
-    kept, status = without_wild_values(columns)
-    return _trimmed(kept), status
-
-
-def _trimmed(columns: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
-    """NaN for values far outside the range of the central 98%, which would ruin the scaling."""
-    values = jax.lax.stop_gradient(columns).T
-    finite = jnp.isfinite(values)
-    count = jnp.sum(finite, axis=1, dtype=jnp.int32, keepdims=True)
-    rank = jnp.where(count < 8, 0, jnp.minimum(1 + count // 100, _MOST_TRIMMED - 1))
-
-    def upper(values: Array) -> Array:
-        largest, _ = jax.lax.top_k(jnp.where(finite, values, -jnp.inf), _MOST_TRIMMED)
-        return jnp.take_along_axis(largest, rank, axis=1)
-
-    low, high = -upper(-values), upper(values)
-    margin = jnp.where(high > low, _FENCE * (high - low), jnp.inf)
-    wild = (values < low - margin) | (values > high + margin)
-    return jnp.where((finite & ~wild).T, columns, jnp.nan)
 
 
 def _linear_sensitivity(training: Training) -> Float[Array, " inputs"]:

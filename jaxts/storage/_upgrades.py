@@ -11,7 +11,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
             *("var.DefaultModel", "var.HoltWintersModel", "var.LinearModel"),
         )
     },
-    3: {"dbn.Monitor": {"alarm_runs": None}},
+    3: {"dbn.Monitor": {"alarm_runs": None}, "softsensor.Sensor": {"sentinels": None}},
 }
 
 
