@@ -13,6 +13,7 @@ from jaxts._core import (
     Status,
     Values,
     compiled,
+    compiled_with_packing,
     flag,
     in_transform,
     non_finite,
@@ -22,7 +23,6 @@ from jaxts._core import (
 )
 from jaxts.softsensor._arguments import usable_delays
 from jaxts.softsensor._calibration import MIN_CALIBRATION
-from jaxts.softsensor._packing import compiled_with_packing
 from jaxts.softsensor._sensor import Readings, Sensor, learn_late, step
 from jaxts.softsensor._strays import without_sentinels
 

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxts._core import Values, compiled
+from jaxts._core._inputs import Values
+from jaxts._core._transforms import compiled
 
 Result = TypeVar("Result")
 
