@@ -5,7 +5,7 @@ rows from that one on, with a leading axis if it tries several settings at once.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -155,7 +155,9 @@ RIVALS: dict[str, tuple[Callable[..., Any], tuple[tuple[float, ...], ...]]] = {
 }
 
 
-def rival_estimates(x: np.ndarray, y: np.ndarray, delay: int, train: int) -> dict[str, np.ndarray]:
+def rival_estimates(
+    x: np.ndarray, y: np.ndarray, delay: int, train: int, names: Iterable[str] = RIVALS
+) -> dict[str, np.ndarray]:
     """Estimates after `train` rows by each rival's variants, tuned on the second half of those."""
     x = (x - x[:train].mean(axis=0)) / np.maximum(x[:train].std(axis=0), 1e-12)
     level, scale = np.nanmean(y[:train]), np.nanstd(y[:train])
@@ -166,8 +168,8 @@ def rival_estimates(x: np.ndarray, y: np.ndarray, delay: int, train: int) -> dic
         lagged = np.hstack([x[np.maximum(rows - lag, 0)] for lag in lags])
         tables += [lagged, np.column_stack([lagged, last])]
     estimates = {"last assay": last[None, train:]}
-    for name, (rival, grid) in RIVALS.items():
-        estimates[name] = _tuned(rival, grid, tables, y, delay, train)
+    for name in names:
+        estimates[name] = _tuned(*RIVALS[name], tables, y, delay, train)
     return {name: level + scale * values for name, values in estimates.items()}
 
 

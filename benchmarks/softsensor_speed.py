@@ -11,26 +11,18 @@ from typing import Any
 import jax
 import numpy as np
 from scipy.integrate import odeint, solve_ivp
-from scipy.linalg.blas import dsymv, dsyr
 
-from benchmarks._soft_rivals import krls_tracker
+from benchmarks._soft_numpy import RIDGE, WIDTH, bordered_inverse, kernel, numpy_stream, stream
 from benchmarks.harness import Report, Timing, measure, measure_peer, require, speedup
 from jaxts import datasets, softsensor
 
-WIDTH, RIDGE, TRAIN, BATCH = 2.0, 0.01, 1000, 4
+TRAIN, BATCH = 1000, 4
 
 
 def run(report: Report) -> None:
     recursive_updates(report)
     a_million_updates(report)
-    all_methods(report)
     simulator(report)
-
-
-def stream(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=(rows, 5))
-    return x, np.sin(x[:, 0]) + x[:, 1] * x[:, 2] / 2 + 0.1 * rng.normal(size=rows)
 
 
 @functools.cache
@@ -72,8 +64,8 @@ def _update_rows(refitted: Any, budget: int, rows: int) -> list[dict[str, Any]]:
             refitted.fit(x[row - budget : row], y[row - budget : row]).predict(x[row][None])
 
     window = [values[-budget:] for values in stream(TRAIN)]
-    start = _bordered_inverse(window[0])
-    numpy = measure_peer(lambda: _numpy_stream(start, *window, x, y), 3).per(rows)
+    start = bordered_inverse(window[0])
+    numpy = measure_peer(lambda: numpy_stream(start, *window, x, y), 3).per(rows)
     sklearn = measure_peer(refit, 3).per(20)
     jitted, batched = jax.jit(plain), jax.jit(jax.vmap(plain))
     timings = {
@@ -94,40 +86,6 @@ def _per_row(timing: Timing) -> dict[str, Any]:
     return {"first call (s)": timing.cold, "per row (µs)": 1e6 * timing.seconds}
 
 
-def _kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.exp(np.sum((a[:, None] - b[None]) ** 2, axis=2) / (-2 * WIDTH**2))
-
-
-def _bordered_inverse(points: np.ndarray) -> np.ndarray:
-    system = np.pad(
-        _kernel(points, points) + RIDGE * np.eye(len(points)), (0, 1), constant_values=1
-    )
-    system[-1, -1] = 0
-    return np.linalg.inv(system)
-
-
-def _numpy_stream(
-    inverse: np.ndarray, points: np.ndarray, targets: np.ndarray, x: np.ndarray, y: np.ndarray
-) -> np.ndarray:
-    """The mean and the unscaled variance of each row."""
-    inverse, targets = np.array(inverse, order="F"), np.append(targets, 0)
-    points, x = points / (math.sqrt(2) * WIDTH), x / (math.sqrt(2) * WIDTH)
-    column, moments = np.ones(len(inverse)), np.empty((len(y), 2))
-    for row, (point, assay) in enumerate(zip(x, y, strict=True)):
-        apart, slot = points - point, row % len(points)
-        np.exp(-np.einsum("ij,ij->i", apart, apart), out=column[:-1])
-        weights = dsymv(1, inverse, column)
-        moments[row] = weights @ targets, 1 + RIDGE - weights @ column
-        leaving = np.concatenate([inverse[:slot, slot], inverse[slot, slot:]])
-        weights -= leaving * (weights[slot] / leaving[slot])
-        dsyr(-1 / leaving[slot], leaving, a=inverse, overwrite_a=True)
-        inverse[slot] = inverse[:, slot] = 0
-        pivot, weights[slot] = 1 + RIDGE - weights @ column, -1
-        dsyr(1 / pivot, weights, a=inverse, overwrite_a=True)
-        points[slot], targets[slot] = point, assay
-    return moments
-
-
 def a_million_updates(report: Report) -> None:
     note = (
         "Float32, a budget of 100, and no refactorisation. The error is the largest on 64 rows "
@@ -139,43 +97,13 @@ def a_million_updates(report: Report) -> None:
             x, y = stream(100_000, 100 + part)
             model, _ = softsensor.run(model, x, y)
             if part in (1, 3, 10):
-                weights = _bordered_inverse(x[-100:]) @ np.append(y[-100:], 0)
-                exact = _kernel(probes, x[-100:]) @ weights[:-1] + weights[-1]
+                weights = bordered_inverse(x[-100:]) @ np.append(y[-100:], 0)
+                exact = kernel(probes, x[-100:]) @ weights[:-1] + weights[-1]
                 error = np.abs(softsensor.run(model, probes)[1].mean - exact).max()
                 size = sum(leaf.nbytes for leaf in jax.tree.leaves(model))
                 table.append(
                     {"updates": f"{part * len(y):,}", "error": error, "state (bytes)": size}
                 )
-
-
-def all_methods(report: Report) -> None:
-    note = (
-        f"Default settings, a fit on {TRAIN:,} rows and `run` on 1,024 more. The first fit "
-        "compiles `run` too. The last row is the NumPy KRLS-T of the accuracy page, with fixed "
-        "settings and 36 features."
-    )
-    with report.table("Every method", note) as table:
-        (x, y), new = stream(TRAIN), stream(1024, 1)
-        for fit, options in [
-            (softsensor.fit, {}),
-            (softsensor.fit_recursive, {}),
-            (softsensor.fit_hammerstein, {"output_lags": 2, "input_lags": 2}),
-            (softsensor.fit_locally_weighted, {}),
-            (softsensor.fit_time_weighted, {}),
-            (softsensor.fit_multimode, {"mode": x[:, 0] > 0}),
-            (softsensor.fit_adaptive_local, {}),
-        ]:
-            jax.clear_caches()
-            fitting = measure(functools.partial(fit, x, y, **options), 1)
-            running = measure(functools.partial(softsensor.run, fitting.result, *new), 2).per(1024)
-            table.append(
-                {"method": f"`{fit.__name__}`", "first fit (s)": fitting.cold}
-                | {"warm fit (s)": fitting.seconds, "per row (µs)": 1e6 * running.seconds}
-                | {"peak rise (MB)": fitting.extra_mb}
-            )
-        lagged = np.random.default_rng(0).normal(size=(TRAIN, 36))
-        peer = measure_peer(lambda: krls_tracker(lagged, y, 1, 0, 2, 0.01, 0.999), 2).per(TRAIN)
-        table.append({"method": "KRLS-T", "per row (µs)": 1e6 * peer.seconds})
 
 
 def simulator(report: Report) -> None:

@@ -25,7 +25,6 @@ from jaxts._core._inputs import (
     narrow,
     refuse_signs,
 )
-from jaxts._core._packing import compiled_with_packing
 from jaxts._core._padding import pad_back, pad_front, padded_length, take_rows
 from jaxts._core._prediction import (
     JohnsonPrediction,
@@ -123,7 +122,6 @@ __all__ = [
     "column_range",
     "compiled",
     "compiled_for_one_use",
-    "compiled_with_packing",
     "compute_if",
     "concurrent_calls",
     "condition",

@@ -11,23 +11,22 @@ from jaxtyping import Array, Int
 from jaxts._core import (
     NormalPrediction,
     Status,
-    Values,
     compiled,
-    compiled_with_packing,
     flag,
     in_transform,
     non_finite,
+    pad_back,
     progress_bar,
     void_if_failed,
     worst,
 )
-from jaxts.softsensor._arguments import usable_delays
+from jaxts.softsensor._arguments import as_labels, unknown_modes, usable_delays, usual_delays
 from jaxts.softsensor._calibration import MIN_CALIBRATION
 from jaxts.softsensor._sensor import Readings, Sensor, learn_late, step
 from jaxts.softsensor._strays import without_sentinels
 
-# Plain calls go through in blocks of one size, so a fit compiles all that its stream will need.
-_BLOCK_ROWS = 256
+# Plain calls go through in blocks of one size, so no length of stream compiles anything new.
+_BLOCK_ROWS = 1024
 _LEAST_SPREAD_IN_EPSILONS = 32
 
 
@@ -36,45 +35,54 @@ def advance(
 ) -> tuple[Sensor, NormalPrediction]:
     """The sensor after the rows, and its estimate of each."""
     if in_transform(model, readings):
-        return _traced_rows(model, readings, narrowed_first=not isinstance(readings.x, np.ndarray))
+        return _all_rows(model, readings, narrowed_first=not isinstance(readings.x, np.ndarray))
     rows, parts = len(readings.y), []
     with progress_bar(rows, "row", progress and rows > _BLOCK_ROWS) as bar:
         for start in range(0, max(rows, 1), _BLOCK_ROWS):
-            model, part = _one_block(model, readings, start)
+            count = min(_BLOCK_ROWS, rows - start)
+            block = (pad_back(values[start : start + count], _BLOCK_ROWS, 0) for values in readings)
+            model, part = _rows(model, Readings(*block), np.int32(count))
+            # Waiting only for the block before lets the next be prepared while this one runs.
+            jax.block_until_ready(parts[-1:])
             parts.append((part.mean, part.std, part.status))
-            bar.update(min(_BLOCK_ROWS, rows - start))
+            bar.update(count)
     means, stds, statuses = zip(*parts, strict=True)
-    joined = np.concatenate(means)[:rows], np.concatenate(stds)[:rows], max(statuses)
+    joined = np.concatenate(means)[:rows], np.concatenate(stds)[:rows], np.max(statuses)
     return model, NormalPrediction(*jax.device_put(joined))
 
 
-def advance_one(model: Sensor, readings: Readings) -> tuple[Sensor, NormalPrediction]:
-    """`advance` over one row, with a scalar estimate."""
-    if in_transform(model, readings):
-        model, estimates = advance(model, readings)
-    else:
-        model, estimates = _one_block(model, readings, 0)
-    return model, jax.tree.map(lambda leaf: leaf[0] if leaf.ndim else leaf, estimates)
+@compiled
+def advance_one(
+    model: Sensor, x: Array, y: Array, delay: Any, label: Any, *, narrowed_first: bool
+) -> tuple[Sensor, NormalPrediction]:
+    """`advance` over one row. Each argument takes time to pass, so the last two may be None."""
+    delay = usual_delays(model, 1) if delay is None else delay
+    label = as_labels(None, 1) if label is None else label
+    readings = Readings(x, y, delay, label, unknown_modes(1))
+    model, p = _all_rows(model, readings, narrowed_first=narrowed_first)
+    return model, NormalPrediction(p.mean[0], p.std[0], p.status)
 
 
-def with_late_assay(model: Sensor, y: Values, age: Values) -> Sensor:
+@compiled
+def with_late_assay(model: Sensor, y: Array, age: Array) -> Sensor:
     """The sensor once it has learned `y[0]`, the assay of the row `age[0]` rows back."""
-    return (_traced_assay if in_transform(model, y, age) else _plain_assay)(model, y, age)
+    age, bad_age = usable_delays(age, y, model.max_delay)
+    after = learn_late(model, _usable_assays(model, y)[0], age[0])
+    return _with_status(after, flag(bad_age, Status.BAD_SETTING))
 
 
-def _one_block(model: Sensor, readings: Readings, start: int) -> tuple[Sensor, NormalPrediction]:
-    count = min(_BLOCK_ROWS, len(readings.y) - start)
-
-    def block(values: np.ndarray) -> np.ndarray:
-        padded = np.zeros((_BLOCK_ROWS, *values.shape[1:]), values.dtype)
-        padded[:count] = values[start : start + count]
-        return padded
-
-    return _plain_rows(model, Readings(*map(block, readings)), np.int32(count))
+@compiled
+def _all_rows(
+    model: Sensor, readings: Readings, *, narrowed_first: bool
+) -> tuple[Sensor, NormalPrediction]:
+    if narrowed_first:
+        model = dataclasses.replace(model, status=worst(model.status, _resolution_status(model)))
+    return _rows(model, readings, None)
 
 
+@compiled
 def _rows(model: Sensor, readings: Readings, count: Any) -> tuple[Sensor, NormalPrediction]:
-    """Only the first `count` rows are real. Derivatives need that to be a Python number."""
+    """If there is a `count`, the later rows are padding, and there are no derivatives."""
     delay, bad_delay = usable_delays(readings.delay, readings.y, model.max_delay)
     sentinels = model.sentinels
     usable = readings._replace(
@@ -88,36 +96,17 @@ def _rows(model: Sensor, readings: Readings, count: Any) -> tuple[Sensor, Normal
         sensor, moments = step(state[0], at_row)
         return sensor, jax.lax.dynamic_update_index_in_dim(state[1], moments, row, 0)
 
-    after, scores = model, jnp.zeros((len(readings.y), 2), model.origin.dtype)
-    if len(scores):
-        after, scores = jax.lax.fori_loop(0, count, one_row, (after, scores))
+    if count is None:
+        after, scores = jax.lax.scan(step, model, usable)
+    else:
+        scores = jnp.zeros((len(readings.y), 2), model.origin.dtype)
+        after, scores = jax.lax.fori_loop(jnp.int32(0), count, one_row, (model, scores))
     mean, std = model.target.restore(scores[:, 0]), model.target.scale * scores[:, 1]
     lasting = worst(non_finite(mean, std), flag(bad_delay, Status.BAD_SETTING))
     # An inf counts as missing, so it voids this call's estimates and leaves the sensor sound.
     infinite = jnp.any(jnp.isinf(readings.x)) | jnp.any(jnp.isinf(readings.y))
     status = worst(model.status, lasting, flag(infinite, Status.INFINITE_INPUT))
     return _with_status(after, lasting), void_if_failed(NormalPrediction(mean, std, status))
-
-
-_plain_rows = compiled_with_packing(_rows)
-
-
-@compiled
-def _traced_rows(
-    model: Sensor, readings: Readings, *, narrowed_first: bool
-) -> tuple[Sensor, NormalPrediction]:
-    if narrowed_first:
-        model = dataclasses.replace(model, status=worst(model.status, _resolution_status(model)))
-    return _rows(model, readings, len(readings.y))
-
-
-def _assay(model: Sensor, y: Array, age: Array) -> Sensor:
-    age, bad_age = usable_delays(age, y, model.max_delay)
-    after = learn_late(model, _usable_assays(model, y)[0], age[0])
-    return _with_status(after, flag(bad_age, Status.BAD_SETTING))
-
-
-_plain_assay, _traced_assay = compiled_with_packing(_assay), compiled(_assay)
 
 
 def _usable_assays(model: Sensor, y: Array) -> Array:

@@ -17,6 +17,8 @@ _ABSURD_JUMP, _ABSURD_ROWS = 10, 50
 _LARGEST_SCORE = 1e4
 _LEVEL_RATE = 1 / 500
 _LONG_LAG = 8
+# Beyond this a reading is a rare shut-off, which says nothing of how the input wanders.
+_USUAL_SCORE = 30
 
 
 @storable("softsensor.InputScreen")
@@ -60,7 +62,7 @@ def start_screen(
         scaling=scaling,
         used=span > 0,
         span=span,
-        persistence=_persistence(jnp.where(known, x, 0), known),
+        persistence=_persistence(jnp.where(known, x, 0), jnp.abs(x) < _USUAL_SCORE),
         sensitivity=jnp.where(span > 0, sensitivity, 0),
         value=zero,
         variance=zero + 1,

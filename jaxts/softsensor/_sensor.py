@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Names, Scaling, Status, choose, is_traced, storable
+from jaxts._core import Names, Scaling, Status, choose, compiled, is_traced, storable
 from jaxts.softsensor._calibration import Calibration, Issued, counted, issue, judge
 from jaxts.softsensor._learner import Learner, Row
 from jaxts.softsensor._loops import repeat, when
@@ -95,6 +95,7 @@ def no_pending(learner: Learner, inputs: int, slots: int, dtype: Any) -> Pending
     return Pending(records, jnp.zeros(slots, dtype), jnp.full(slots, -1, jnp.int32), start)
 
 
+@compiled
 def step(sensor: Sensor, readings: Readings) -> tuple[Sensor, Array]:
     """Estimate a row, then learn the assays that fall due. Gives the mean and the std.
 

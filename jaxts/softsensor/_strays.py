@@ -1,5 +1,7 @@
 """Readings that must not shape a sensor: sentinels, which it remembers, and stray extremes."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -15,21 +17,21 @@ MOST_STRAYS = 32
 _FENCE = 3
 
 
-def tamed(table: Table, zero: Float[Array, " columns"]) -> tuple[Table, Sentinels, Int[Array, ""]]:
-    """`table` without wild values and strays, each column's extreme wild values, and a status.
+def find_sentinels(table: Table, zero: Any) -> tuple[Table, Sentinels, Int[Array, ""]]:
+    """`table` without wild values, each column's least and greatest of them, and a status.
 
-    A column that has no wild value gets the ends of the floating-point range.
+    A column that has none gets the ends of the floating-point range.
     """
     kept, status = without_wild_values(table, zero)
     wild, values = jnp.isfinite(table) & jnp.isnan(kept), jax.lax.stop_gradient(table)
     largest = jnp.finfo(table.dtype).max
     lowest = jnp.min(values, axis=0, where=wild, initial=largest)
     highest = jnp.max(values, axis=0, where=wild, initial=-largest)
-    return _without_strays(kept), jnp.stack([lowest, highest]), status
+    return kept, jnp.stack([lowest, highest]), status
 
 
 def without_sentinels(values: Array, sentinels: Sentinels | None) -> Array:
-    """`values` with gaps for the sentinels that `tamed` found."""
+    """`values` with gaps for the sentinels that `find_sentinels` gave."""
     if sentinels is None:
         return values
     # Under a transform the origin is taken off after narrowing, which rounds differently.
@@ -38,7 +40,7 @@ def without_sentinels(values: Array, sentinels: Sentinels | None) -> Array:
     return jnp.where(jnp.any(same, axis=1), jnp.nan, values)
 
 
-def _without_strays(table: Table) -> Table:
+def without_strays(table: Table) -> Table:
     """Gaps for the few values that would ruin the scaling. The sensor still meets them as rows."""
     values = jax.lax.stop_gradient(table).T
     finite = jnp.isfinite(values)

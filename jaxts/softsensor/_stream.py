@@ -6,7 +6,6 @@ import numpy as np
 
 from jaxts._core import (
     NormalPrediction,
-    Values,
     as_floats,
     as_named_row,
     is_traced,
@@ -52,7 +51,10 @@ def run(
         progress: Show a bar once a plain call has lasted two seconds.
     """
     check_model(model)
-    readings = _as_readings(model, *as_rows(x, y, sequence_id, model.names), delay)
+    x, y, labels = as_rows(x, y, sequence_id, model.names)
+    x, y = centred_inputs(model, x), narrow(y, "y", model.origin.dtype)
+    delays = usual_delays(model, len(y)) if delay is None else as_delays(delay, y, model.max_delay)
+    readings = Readings(x, y, delays, labels, unknown_modes(len(y)))
     after, prediction = advance(unnamed(model), readings, progress)
     return with_names(after, model.names), report(prediction, FEW_CALIBRATION_POINTS=FEW_ASSAYS)
 
@@ -68,9 +70,16 @@ def update(
             f"`x` must be one row and `y` one number, but they have shapes {row.shape} and "
             f"{assay.shape}. Use `run` for several rows."
         )
-    labels = as_labels(None if sequence_id is None else [sequence_id], 1)
-    readings = _as_readings(model, row.reshape(1, -1), assay.reshape(1), labels, delay)
-    after, prediction = advance_one(unnamed(model), readings)
+    row = centred_inputs(model, row.reshape(1, -1))
+    assay = narrow(assay.reshape(1), "y", row.dtype)
+    after, prediction = advance_one(
+        unnamed(model),
+        row,
+        assay,
+        None if delay is None else as_delays(delay, assay, model.max_delay),
+        None if sequence_id is None else as_labels([sequence_id], 1),
+        narrowed_first=not isinstance(row, np.ndarray),
+    )
     return with_names(after, model.names), report(prediction, FEW_CALIBRATION_POINTS=FEW_ASSAYS)
 
 
@@ -90,9 +99,3 @@ def learn(model: Sensor, y: Any, *, age: Any = 1) -> Sensor:
         raise ValueError(f"`age` is {age}, but the sensor has seen only {model.time} rows.")
     model = with_names(with_late_assay(unnamed(model), assay, ages), model.names)
     return report(model) if has_failed_already(model) else model
-
-
-def _as_readings(model: Sensor, x: Values, y: Values, labels: Values, delay: Any) -> Readings:
-    y = narrow(y, "y", model.origin.dtype)
-    delays = usual_delays(model, len(y)) if delay is None else as_delays(delay, y, model.max_delay)
-    return Readings(centred_inputs(model, x), y, delays, labels, unknown_modes(len(y)))

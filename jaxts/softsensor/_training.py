@@ -41,7 +41,7 @@ from jaxts.softsensor._sensor import (
     has_failed_already,
     no_pending,
 )
-from jaxts.softsensor._strays import MOST_STRAYS, tamed
+from jaxts.softsensor._strays import MOST_STRAYS, find_sentinels, without_strays
 
 MIN_ASSAYS = 4
 ADVICE = {
@@ -142,9 +142,12 @@ def _start(
     position = position_in_sequence(jnp.any(jnp.isfinite(readings.x), axis=1), sequence)
     live = position >= 0
     zero = jnp.pad(-origin, (0, 1))
-    tame, sentinels, wild = tamed(jnp.where(live[:, None], columns, jnp.nan), zero)
-    both = fit_scaling(tame)
-    scores, assayed = both.standardise(tame), ~jnp.isnan(tame[:, -1])
+    tame, sentinels, wild = find_sentinels(jnp.where(live[:, None], columns, jnp.nan), zero)
+    usual = without_strays(tame)
+    both = fit_scaling(usual)
+    # A rare shut-off is a state to learn, but the scale must still resolve the running plant.
+    shut_off = jnp.pad(tame[:, :-1] == -origin[None], ((0, 0), (0, 1)))
+    scores, assayed = both.standardise(jnp.where(shut_off, tame, usual)), ~jnp.isnan(usual[:, -1])
     count = jnp.sum(assayed, dtype=dtype)
     delays, _ = usable_delays(readings.delay, readings.y, max_delay)
     training = Training(

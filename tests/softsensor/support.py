@@ -4,6 +4,15 @@ import numpy as np
 
 WIDTH, RIDGE, BUDGET, TRAIN, ROWS = 1.5, 0.05, 24, 60, 130
 SETTINGS = {"width": WIDTH, "ridge": RIDGE, "budget": BUDGET}
+# The contract's rows have these too, so each method compiles once.
+SHAPES = {
+    "fit_recursive": {},
+    "fit_hammerstein": {"output_lags": 2, "input_lags": 1},
+    "fit_locally_weighted": {"num_neighbours": 5},
+    "fit_time_weighted": {"window": 6},
+    "fit_multimode": {"num_modes": 2},
+    "fit_adaptive_local": {"num_neighbours": 12},
+}
 
 
 def problem(seed=0):
