@@ -19,9 +19,7 @@ def kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def bordered_inverse(points: np.ndarray) -> np.ndarray:
-    system = np.pad(
-        kernel(points, points) + RIDGE * np.eye(len(points)), (0, 1), constant_values=1
-    )
+    system = np.pad(kernel(points, points) + RIDGE * np.eye(len(points)), (0, 1), constant_values=1)
     system[-1, -1] = 0
     return np.linalg.inv(system)
 

@@ -39,7 +39,9 @@ FITS: dict[str, Callable[..., softsensor.Sensor]] = {
     "fit_recursive": functools.partial(softsensor.fit_recursive, **SETTINGS),
     "fit_hammerstein": functools.partial(softsensor.fit_hammerstein, **SETTINGS, **LAGS),
     "fit_locally_weighted": functools.partial(softsensor.fit_locally_weighted, **SETTINGS),
-    "fit_time_weighted": functools.partial(softsensor.fit_time_weighted, **SETTINGS, time_width=500),
+    "fit_time_weighted": functools.partial(
+        softsensor.fit_time_weighted, **SETTINGS, time_width=500
+    ),
     "fit_multimode": fit_multimode,
     "fit_adaptive_local": functools.partial(softsensor.fit_adaptive_local, **SETTINGS),
 }
@@ -167,6 +169,10 @@ CASES = [
         lambda model, x, _: softsensor.mode_probabilities(model, x),
         Peer("SciPy", votes_numpy),
     ),
-    repeated(softsensor.linear_part, "fit_hammerstein", Floor("60 x 200² a call", lambda n: n * 60 * 200**2)),
+    repeated(
+        softsensor.linear_part,
+        "fit_hammerstein",
+        Floor("60 x 200² a call", lambda n: n * 60 * 200**2),
+    ),
     repeated(softsensor.lag_relevance, "fit", Floor("15,000 a call", lambda n: n * 15_000)),
 ]

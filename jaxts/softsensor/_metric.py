@@ -16,7 +16,9 @@ _NOISE = 0.05
 _CLEAR_GAIN = 0.8
 
 
-def choose_metric(sample: Sample, relevance: Features, present: Bool[Array, " features"]) -> Features:
+def choose_metric(
+    sample: Sample, relevance: Features, present: Bool[Array, " features"]
+) -> Features:
     """What each feature is multiplied by to give a point.
 
     That is a smooth kernel on all the lags, unless a sharp one on the `present` inputs alone is

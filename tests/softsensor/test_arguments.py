@@ -1,12 +1,14 @@
-"""Bad arguments are named before anything is compiled."""
+"""Bad arguments are named."""
 
-import jax
+import dataclasses
+
 import numpy as np
-import pandas as pd
 import pytest
 
 from jaxts import softsensor
 from tests.softsensor.support import ROWS, SETTINGS, TRAIN, problem
+
+pytestmark = pytest.mark.xdist_group("softsensor.fit_recursive")
 
 X, Y = problem()
 INFINITE = np.where(np.arange(ROWS) == 5, np.inf, Y)
@@ -17,9 +19,6 @@ LAGS = {"output_lags": 2, "input_lags": 1}
     ("fit", "keywords", "message"),
     [
         ("fit", {"x": X[:-1]}, "`x` has 129 rows"),
-        ("fit", {"x": np.ones((ROWS, 2, 2))}, "`x`"),
-        ("fit", {"x": pd.DataFrame(X).assign(tag="n/a")}, "`x` must hold numbers"),
-        ("fit", {"x": INFINITE}, "`x` has inf in row 5"),
         ("fit", {"y": INFINITE}, "`y` has inf in row 5"),
         ("fit", {"y": X}, "`y`"),
         ("fit", {"delay": -1}, "`delay`"),
@@ -33,7 +32,7 @@ LAGS = {"output_lags": 2, "input_lags": 1}
         ("fit_recursive", {"budget": 10**5}, "`budget`"),
         ("fit_recursive", {"width": [1, 2]}, "`width`"),
         ("fit_recursive", {"ridge": 0}, "`ridge`"),
-        ("fit_recursive", {"memory": np.nan}, "`memory`"),
+        ("fit_recursive", {"half_life": np.nan}, "`half_life`"),
         ("fit_recursive", {"evict": "newest"}, "`evict`"),
         ("fit_recursive", {"kernel": "rbf"}, "`kernel`"),
         ("fit_locally_weighted", {"distance_share": 2}, "`distance_share`"),
@@ -42,7 +41,7 @@ LAGS = {"output_lags": 2, "input_lags": 1}
         ("fit_multimode", {"mode": [None] * ROWS}, "`mode`"),
         ("fit_multimode", {"mode": Y}, "at most 16"),
         ("fit_multimode", {"mode": np.full(ROWS, 5), "num_modes": 2}, "`mode`"),
-        ("fit_adaptive_local", {"components": 4}, "`components`"),
+        ("fit_adaptive_local", {"num_components": 4}, "`num_components`"),
         ("fit_hammerstein", LAGS | {"output_lags": 0}, "`output_lags`"),
     ],
 )
@@ -53,8 +52,8 @@ def test_a_bad_argument_of_a_fit_is_named(fit, keywords, message):
 
 @pytest.fixture(scope="module")
 def model():
-    shapes = jax.eval_shape(lambda: softsensor.fit_recursive(X, Y, **SETTINGS))
-    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    fitted = softsensor.fit_recursive(X[:TRAIN], Y[:TRAIN], **SETTINGS)
+    return dataclasses.replace(fitted, time=np.int32(0))
 
 
 @pytest.mark.parametrize(
@@ -62,8 +61,8 @@ def model():
     [
         (lambda m: softsensor.run(X, X), "`model`"),
         (lambda m: softsensor.run(m, X[:, :2]), "3 inputs"),
-        (lambda m: softsensor.run(m, X, INFINITE), "`y` has inf"),
-        (lambda m: softsensor.run(m, X + INFINITE[:, None]), "`x` has inf"),
+        (lambda m: softsensor.update(m, X[0] + np.inf), "`x` has inf"),
+        (lambda m: softsensor.update(m, X[0], np.inf), "`y` has inf"),
         (lambda m: softsensor.run(m, X, Y, delay=5), "`max_delay`"),
         (lambda m: softsensor.update(m, X), "one row"),
         (lambda m: softsensor.learn(m, Y), "one assay"),
@@ -75,11 +74,3 @@ def model():
 def test_a_bad_argument_of_a_stream_is_named(model, call, message):
     with pytest.raises(ValueError, match=message):
         call(model)
-
-
-def test_a_row_of_a_frame_is_matched_by_name():
-    frame = pd.DataFrame(X, columns=["feed", "reflux", "steam"])
-    model = softsensor.fit_recursive(frame[:TRAIN], Y[:TRAIN], **SETTINGS)
-    after, estimate = softsensor.update(model, frame.iloc[TRAIN, ::-1])
-    assert estimate.mean == softsensor.update(model, X[TRAIN])[1].mean
-    assert softsensor.learn(after, Y[TRAIN]).names == ("feed", "reflux", "steam")

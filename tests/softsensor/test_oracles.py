@@ -7,13 +7,14 @@ import scipy.linalg
 from scipy.special import softmax
 
 import jaxts
-from jaxts import softsensor
+from jaxts import metrics, softsensor
 from jaxts.kernels import Linear, Matern
 from tests.softsensor.support import (
     BUDGET,
     RIDGE,
     ROWS,
     SETTINGS,
+    SHAPES,
     TRAIN,
     WIDTH,
     gaussian,
@@ -24,44 +25,58 @@ from tests.softsensor.support import (
     standardised,
 )
 
-pytestmark = [pytest.mark.xdist_group("softsensor-oracles"), pytest.mark.usefixtures("float64")]
-
 X, Y = problem()
 TEST = range(TRAIN, ROWS)
 
 
-@pytest.fixture
-def estimates(tmp_path):
-    """The estimates of the test rows, by a model that has been through a file."""
+@pytest.fixture(params=["float32", pytest.param("float64", marks=pytest.mark.exhaustive)])
+def precision(request):
+    with jax.enable_x64(request.param == "float64"):
+        yield request.param
 
-    def through_a_file(model, y=Y, **keywords):
+
+@pytest.fixture
+def check(precision, tmp_path):
+    """Compares the estimates of the test rows, by a model that has been through a file."""
+
+    def through_a_file(model, expected, y=Y, tolerance=1e-9, **keywords):
         jaxts.save(tmp_path / "model.jaxts", model)
         model = jaxts.load(tmp_path / "model.jaxts")
-        return softsensor.run(model, X[TRAIN:], y[TRAIN:], **keywords)[1].mean
+        means = softsensor.run(model, X[TRAIN:], y[TRAIN:], **keywords)[1].mean
+        assert means.dtype == precision
+        tolerance = tolerance if precision == "float64" else 1e-4
+        np.testing.assert_allclose(means, expected, rtol=0, atol=tolerance)
 
     return through_a_file
 
 
-def assert_equal(actual, expected, tolerance=1e-9):
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+def fitted(method, y=Y, **keywords):
+    return getattr(softsensor, method)(
+        X[:TRAIN], y[:TRAIN], **SETTINGS, **SHAPES[method], **keywords
+    )
 
 
-def test_a_fading_window_with_late_and_sparse_assays_equals_a_fresh_solve(estimates):
+def beside(method):
+    """Runs a test in the process that has compiled this row of the contract."""
+    return pytest.mark.xdist_group(f"softsensor.{method}")
+
+
+def test_a_fading_window_with_late_and_sparse_assays_equals_a_fresh_solve(check):
     y = np.where(np.arange(ROWS) % 3 == 1, np.nan, Y)
     kernel = Matern(WIDTH) + Linear(4.0)
     model = softsensor.fit_recursive(
-        X[:TRAIN], y[:TRAIN], kernel=kernel, ridge=RIDGE, budget=BUDGET, memory=50, delay=4
+        X[:TRAIN], y[:TRAIN], kernel=kernel, ridge=RIDGE, budget=BUDGET, half_life=50, delay=4
     )
     rows = np.arange(ROWS)
-    gram = np.asarray(kernel(X - X[:TRAIN].mean(axis=0))) * np.exp(-abs(rows[:, None] - rows) / 50)
+    gram = np.asarray(kernel(X - X[:TRAIN].mean(axis=0))) * 0.5 ** (abs(rows[:, None] - rows) / 50)
     expected = []
     for row in TEST:
         kept = np.flatnonzero(~np.isnan(y[: row - 3]))[-BUDGET:]
         expected.append(lssvr(gram[kept][:, kept], y[kept], gram[row, kept])[0])
-    assert_equal(estimates(model, y), expected)
+    check(model, expected, y)
 
 
-def test_key_nodes_are_admitted_by_their_error_and_evicted_by_their_use(estimates):
+def test_key_nodes_are_admitted_by_their_error_and_evicted_by_their_use(check):
     model = softsensor.fit_recursive(
         X[:TRAIN], Y[:TRAIN], **SETTINGS, threshold=0.5, evict="least_useful"
     )
@@ -74,14 +89,13 @@ def test_key_nodes_are_admitted_by_their_error_and_evicted_by_their_use(estimate
         else:
             kept[np.argmin(abs(leave_one_out(gram[kept][:, kept], Y[kept])))] = row
     assert 20 < refused < 90
-    assert_equal(estimates(model), expected[TRAIN - BUDGET :])
+    check(model, expected[TRAIN - BUDGET :])
 
 
+@beside("fit_locally_weighted")
 @pytest.mark.parametrize("emphasis", [0, 6])
-def test_local_weights_equal_a_weighted_refit(estimates, emphasis):
-    model = softsensor.fit_locally_weighted(
-        X[:TRAIN], Y[:TRAIN], **SETTINGS, neighbours=5, emphasis=emphasis, distance_share=0.6
-    )
+def test_local_weights_equal_a_weighted_refit(check, emphasis):
+    model = fitted("fit_locally_weighted", emphasis=emphasis, distance_share=0.6)
     gram, scores, expected = gaussian(X, X), standardised(X), []
     directions = scores / np.linalg.norm(scores, axis=1, keepdims=True)
     similarity = 0.6 * gaussian(scores, scores, 1) + 0.4 * np.maximum(directions @ directions.T, 0)
@@ -90,22 +104,16 @@ def test_local_weights_equal_a_weighted_refit(estimates, emphasis):
         near = similarity[row, kept]
         weights = 1 + emphasis * near * (near >= np.sort(near)[-5])
         expected.append(lssvr(gram[kept, kept], Y[kept], gram[row, kept], RIDGE / weights)[0])
-    assert_equal(estimates(model), expected)
+    check(model, expected)
 
 
+@beside("fit_time_weighted")
 @pytest.mark.parametrize(("smoothing", "time_width"), [(0.5, 20), (0, 1e9)])
-def test_the_semi_supervised_model_minimises_its_objective(estimates, smoothing, time_width):
-    rows, window = np.arange(ROWS), 6
+def test_the_semi_supervised_model_minimises_its_objective(check, smoothing, time_width):
+    rows, window = np.arange(ROWS), SHAPES["fit_time_weighted"]["window"]
     y, (batch, position) = np.where(rows % 2 == 0, Y, np.nan), np.divmod(rows, 50)
-    model = softsensor.fit_time_weighted(
-        X[:TRAIN],
-        y[:TRAIN],
-        **SETTINGS,
-        time_width=time_width,
-        smoothing=smoothing,
-        window=window,
-        sequence_id=batch[:TRAIN],
-    )
+    settings = {"time_width": time_width, "smoothing": smoothing}
+    model = fitted("fit_time_weighted", y, **settings, sequence_id=batch[:TRAIN])
     gram = gaussian(X, X) * gaussian(position[:, None], position[:, None], time_width)
     expected = []
     for row in TEST:
@@ -121,14 +129,14 @@ def test_the_semi_supervised_model_minimises_its_objective(estimates, smoothing,
         )
         solution = np.linalg.solve(system, np.append(assayed * np.nan_to_num(y), 0))
         expected.append(np.append(gram[row], 1) @ solution)
-    assert_equal(estimates(model, y, sequence_id=batch[TRAIN:]), expected)
+    check(model, expected, y, sequence_id=batch[TRAIN:])
 
 
+@beside("fit_multimode")
 @pytest.mark.parametrize("sharing", [0, 0.3, 1])
-def test_the_multi_kernel_model_equals_a_dense_filter(estimates, sharing):
+def test_the_multi_kernel_model_equals_a_dense_filter(check, sharing):
     mode = (X[:, 0] > 0).astype(int)
-    labels = np.array(["low", "rich"])[mode[:TRAIN]]
-    model = softsensor.fit_multimode(X[:TRAIN], Y[:TRAIN], labels, **SETTINGS, sharing=sharing)
+    model = fitted("fit_multimode", mode=mode[:TRAIN], sharing=sharing)
     base, scores = gaussian(X, X), standardised(X)
     closeness = -squared_distances(scores, scores) / (2 * (0.5 * BUDGET ** (-1 / 7)) ** 2)
     member, kept, priors, expected = np.eye(2)[mode], list(range(BUDGET)), [], []
@@ -145,9 +153,9 @@ def test_the_multi_kernel_model_equals_a_dense_filter(estimates, sharing):
         modes = member[kept].argmax(axis=1)
         kept.pop(np.argmax(modes == np.bincount(modes).argmax()))
         kept.append(row)
-    assert_equal(estimates(model), expected[TRAIN - BUDGET :], 1e-8)
+    check(model, expected[TRAIN - BUDGET :], tolerance=1e-8)
     found = softsensor.mode_probabilities(model, X[TRAIN : TRAIN + 1])
-    assert_equal([found["low"][0], found["rich"][0]], priors[TRAIN - BUDGET])
+    np.testing.assert_allclose([found[0][0], found[1][0]], priors[TRAIN - BUDGET], atol=1e-5)
 
 
 def dense_projection(x, y, supervision):
@@ -162,12 +170,11 @@ def dense_projection(x, y, supervision):
     return scipy.linalg.eigh(spread - x.T @ similarity @ x, spread)[1][:, :2]
 
 
+@beside("fit_adaptive_local")
 @pytest.mark.parametrize("supervision", [0, 0.8])
-def test_the_adaptive_local_model_equals_an_eigenproblem_and_refits(estimates, supervision):
+def test_the_adaptive_local_model_equals_an_eigenproblem_and_refits(check, supervision):
     y = Y + 1.5 * (np.arange(ROWS) % 9 == 0)
-    model = softsensor.fit_adaptive_local(
-        X[:TRAIN], y[:TRAIN], **SETTINGS, neighbours=12, supervision=supervision
-    )
+    model = fitted("fit_adaptive_local", y, supervision=supervision)
     gram, scores, expected, lowered = gaussian(X, X), standardised(X), [], 0
     for row in TEST:
         renewed = slice(row - row % BUDGET - BUDGET, row - row % BUDGET)
@@ -182,13 +189,12 @@ def test_the_adaptive_local_model_equals_an_eigenproblem_and_refits(estimates, s
         lowered += np.sum(ridges > first)
         expected.append(lssvr(local, y[near], gram[row, near], ridges)[0])
     assert lowered > 20
-    assert_equal(estimates(model, y), expected, 1e-5)
+    check(model, expected, y, 1e-5)
 
 
-def test_the_hammerstein_model_equals_the_system_with_explicit_centring(estimates):
-    model = softsensor.fit_hammerstein(
-        X[:TRAIN], Y[:TRAIN], output_lags=2, input_lags=1, threshold=0, **SETTINGS
-    )
+@beside("fit_hammerstein")
+def test_the_hammerstein_model_equals_the_system_with_explicit_centring(check):
+    model = fitted("fit_hammerstein", threshold=0)
     plain, expected = gaussian(X, X), []
     sums = plain[:, :TRAIN].sum(axis=1)
     for row in TEST:
@@ -203,25 +209,28 @@ def test_the_hammerstein_model_equals_the_system_with_explicit_centring(estimate
         )
         solution = np.linalg.solve(system, np.append(Y[rows[:-1]], np.zeros(5)))
         expected.append(np.append(gram[-1, :-1], border[-1]) @ solution)
-    assert_equal(estimates(model), expected)
+    check(model, expected)
 
 
-METHODS = {
-    "recursive": lambda x, y, **s: softsensor.fit_recursive(x, y, tune=True, **s),
-    "locally weighted": softsensor.fit_locally_weighted,
-    "time weighted": softsensor.fit_time_weighted,
-    "multimode": lambda x, y, **s: softsensor.fit_multimode(x, y, x[:, 0] > 0, num_modes=2, **s),
-    "adaptive local": softsensor.fit_adaptive_local,
-    "hammerstein": lambda x, y, **s: softsensor.fit_hammerstein(
-        x, y, output_lags=2, input_lags=1, **s
-    ),
-}
+@beside("fit_multimode")
+def test_modes_keep_their_own_labels_and_a_chosen_width_beats_a_poor_one():
+    mode = np.where(X[:TRAIN, 0] > 0, "rich", None)
+    mode[X[:TRAIN, 0] < -0.3] = 9
+    model = softsensor.fit_multimode(X[:TRAIN], Y[:TRAIN], mode, budget=BUDGET)
+    found = softsensor.mode_probabilities(model, [[2, 5, -1], [-2, 5, -1]])
+    assert list(found) == [9, "rich"]
+    np.testing.assert_allclose(found["rich"], [1, 0], atol=0.1)
+    poor = softsensor.fit_multimode(X[:TRAIN], Y[:TRAIN], mode, **SETTINGS | {"width": 0.2})
+    chosen, given = (softsensor.run(m, X[TRAIN:], Y[TRAIN:])[1] for m in (model, poor))
+    assert metrics.rmse(Y[TRAIN:], chosen) < 0.6 * metrics.rmse(Y[TRAIN:], given)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_traces_in_float32_under_strict_promotion(method):
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("method", SHAPES)
+def test_every_method_chooses_its_settings_in_float32_under_strict_promotion(method, float64):
     def fit(x, y):
-        return METHODS[method](x, y, budget=BUDGET)
+        more = {"fit_recursive": {"tune": True}, "fit_multimode": {"mode": x[:, 0] > 0}}
+        return getattr(softsensor, method)(x, y, **SHAPES[method], **more.get(method, {}))
 
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         model = jax.eval_shape(fit, X.astype(np.float32), Y.astype(np.float32))

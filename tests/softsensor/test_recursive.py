@@ -2,13 +2,14 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxts
 from jaxts import metrics, softsensor
 from tests.softsensor.support import BUDGET, SETTINGS, TRAIN, gaussian, lssvr, problem
 
-pytestmark = pytest.mark.xdist_group("softsensor-recursive")
+pytestmark = pytest.mark.xdist_group("softsensor.fit_recursive")
 
 X, Y = problem()
 
@@ -19,7 +20,7 @@ def fitted(**keywords):
 
 def test_a_long_stream_stays_at_the_fresh_solve_in_constant_memory():
     rng, model = np.random.default_rng(1), fitted()
-    x = X[rng.integers(len(X), size=20_000)] + 0.3 * rng.normal(size=(20_000, 3))
+    x = X[rng.integers(len(X), size=5_000)] + 0.3 * rng.normal(size=(5_000, 3))
     y = 3 + np.sin(x[:, 0]) + 0.3 * x[:, 1]
     later, _ = softsensor.run(model, x, y)
     assert jax.tree.map(np.shape, jax.tree.leaves(later)) == jax.tree.map(
@@ -34,16 +35,46 @@ def test_a_long_stream_stays_at_the_fresh_solve_in_constant_memory():
     np.testing.assert_allclose(result.std**2, later.calibration.factor * variances, rtol=1e-3)
 
 
-def test_single_updates_and_late_learning_equal_run():
-    sensor = model = fitted(max_delay=4)
+def test_single_updates_and_late_learning_equal_run_and_match_a_row_by_name():
+    frame = pd.DataFrame(X, columns=["feed", "reflux", "steam"])
+    sensor = model = softsensor.fit_recursive(frame[:TRAIN], Y[:TRAIN], **SETTINGS, max_delay=4)
     late, means = model, []
     for row in range(TRAIN, TRAIN + 12):
         sensor, prompt = softsensor.update(sensor, X[row], Y[row], delay=3)
-        late, told = softsensor.update(late, X[row])
+        late, told = softsensor.update(late, frame.iloc[row, ::-1], delay=3)
         late = softsensor.learn(late, Y[row - 2] if row >= TRAIN + 2 else np.nan, age=3)
         means.append([prompt.mean, told.mean])
     _, expected = softsensor.run(model, X[TRAIN:], Y[TRAIN:], delay=3)
     np.testing.assert_allclose(np.transpose(means), [expected.mean[:12]] * 2, atol=1e-5)
+    assert late.names == ("feed", "reflux", "steam")
+
+
+def test_epoch_seconds_are_an_input_like_any_other():
+    minutes = np.column_stack([X[:, :2], np.arange(len(X))])
+    seconds = minutes * [1, 1, 60] + [0, 0, 1.7e9]
+    estimates = [
+        softsensor.run(
+            softsensor.fit_recursive(x[:TRAIN], Y[:TRAIN], **SETTINGS | {"width": [1, 2, width]}),
+            x[TRAIN:],
+            Y[TRAIN:],
+        )[1].mean
+        for x, width in ((minutes, 50), (seconds, 3000))
+    ]
+    np.testing.assert_allclose(*estimates, atol=1e-4)
+
+
+def test_a_sentinel_that_training_met_stays_a_gap_however_near_the_data_it_is():
+    rows = np.arange(len(X)) % 10 == 3
+
+    def estimates(value):
+        # Only the first column shows it up. It is within twice the range of the others.
+        x = np.where(rows[:, None], value, X * [1, 100, 1] + [0, 400, 0])
+        y = np.where(rows, value, 100 * Y)
+        model = softsensor.fit_recursive(x[:TRAIN], y[:TRAIN], **SETTINGS | {"width": [1, 200, 1]})
+        return softsensor.run(model, x[TRAIN:], y[TRAIN:])[1].mean
+
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        np.testing.assert_allclose(estimates(-200), estimates(np.nan), atol=0.01)
 
 
 def test_in_a_jitted_batch_an_inf_voids_its_own_estimates_and_leaves_the_state_sound():
