@@ -2,7 +2,7 @@
 
 By default the plant is simulated. It drifts, its assays are irregular and take 4 to 12 rows, one
 is mistyped, and an input fails for a while. For your own plant, give `--csv`: one row per time
-step, numeric columns only, and the `--target` column empty where there is no assay.
+step, and the `--target` column empty where there is no assay. Columns of text are left out.
 """
 
 import argparse
@@ -24,17 +24,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--csv", type=Path, help="a log; by default one is simulated")
     parser.add_argument("--target", default="y", help="its column of assays")
     parser.add_argument("--delay", type=int, default=8, help="the rows that its assays take")
-    parser.add_argument("--drop", nargs="+", default=[], help="columns to ignore, such as times")
+    parser.add_argument("--drop", nargs="+", default=[], help="columns to ignore")
     parser.add_argument("--output", type=Path, default=Path("refinery_quality.png"))
+    add = parser.add_argument_group("the file, as for pandas.read_csv").add_argument
+    add("--sep", default=",")
+    add("--decimal", default=".")
+    add("--skiprows", type=int)
+    add("--names", nargs="+")
+    add("--na-values", nargs="+")
     options = parser.parse_args(arguments)
     if not options.output.parent.is_dir():
         parser.error(f"--output: {options.output.parent} is not a folder")
     try:
-        log = (
-            simulated().rename(columns={"y": options.target})
-            if options.csv is None
-            else pd.read_csv(options.csv)
-        )
+        log = read(options) if options.csv else simulated().rename(columns={"y": options.target})
         if unknown := [name for name in options.drop if name not in log]:
             parser.error(f"--drop: {unknown[0]!r} is not one of {list(log)}")
         log = log.drop(columns=options.drop)
@@ -42,9 +44,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
             parser.error(f"--target: {options.target!r} is not one of {list(log)}")
         rng = np.random.default_rng(0)
         delays = np.full(len(log), options.delay) if options.csv else rng.integers(4, 13, len(log))
-        estimate(log.drop(columns=options.target), log[options.target], delays, options.output)
+        x = (
+            log.drop(columns=options.target)
+            .select_dtypes(["number", "bool"])
+            .dropna(axis=1, how="all")
+        )
+        if left_out := [name for name in log if name not in (*x, options.target)]:
+            print(f"Left out, as text or empty: {left_out}")
+        estimate(x, log[options.target], delays, options.output)
     except (OSError, ValueError) as error:
         parser.error(str(error))
+
+
+def read(options: argparse.Namespace) -> pd.DataFrame:
+    layout = ("sep", "decimal", "skiprows", "names", "na_values")
+    log = pd.read_csv(options.csv, **{name: getattr(options, name) for name in layout})
+    # Spreadsheets often end in empty rows.
+    return log.loc[: log.last_valid_index()]
 
 
 def simulated() -> pd.DataFrame:

@@ -17,7 +17,7 @@ def test_the_sensor_beats_the_simple_rules_and_is_drawn(example, rules, tmp_path
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a,b\n1,2\n", "--target"), ("a,y\n" + "n/a?,2\n" * 9, "must hold numbers")],
+    [("a,b\n1,2\n", "--target"), ("a,y\n" + "2,n/a?\n" * 9, "must hold numbers")],
 )
 def test_a_bad_log_is_explained(text, message, tmp_path, capsys):
     (tmp_path / "log.csv").write_text(text)
