@@ -27,11 +27,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--drop", nargs="+", default=[], help="columns to ignore")
     parser.add_argument("--output", type=Path, default=Path("refinery_quality.png"))
     add = parser.add_argument_group("the file, as for pandas.read_csv").add_argument
-    add("--sep", default=",")
-    add("--decimal", default=".")
-    add("--skiprows", type=int)
-    add("--names", nargs="+")
-    add("--na-values", nargs="+")
+    add("--separator", dest="sep", default=",", help=r"default: a comma; '\s+' is any spaces")
+    add("--decimal", default=".", help="the decimal mark (default: a point)")
+    add("--skip-lines", dest="skiprows", type=int, help="how many to ignore at the top")
+    add("--names", nargs="+", help="the columns' names, if the first line does not give them")
+    add("--missing", dest="na_values", nargs="+", help="values that mean missing, such as Bad")
     options = parser.parse_args(arguments)
     if not options.output.parent.is_dir():
         parser.error(f"--output: {options.output.parent} is not a folder")
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             .dropna(axis=1, how="all")
         )
         if left_out := [name for name in log if name not in (*x, options.target)]:
-            print(f"Left out, as text or empty: {left_out}")
+            print(f"Left out, as empty or text (see --missing): {left_out}")
         estimate(x, log[options.target], delays, options.output)
     except (OSError, ValueError) as error:
         parser.error(str(error))
