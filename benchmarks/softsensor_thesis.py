@@ -60,7 +60,15 @@ def run(report: Report) -> None:
                 | verdict(errors(task, method), errors(task, rival))
                 for rival in rivals
             ]
-    with report.table("The default on the same data", "`fit` against the global model.") as table:
+    default(report)
+
+
+def default(report: Report) -> None:
+    note = (
+        "`fit` against the global model. Its sharp kernel was added for the modes, with the width "
+        "chosen on other seeds."
+    )
+    with report.table("The default on the same data", note) as table:
         for task in TASKS:
             table.append({"data": task} | verdict(errors(task, "default"), errors(task, "global")))
 

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxts._core import Scaling, compiled, masked_mean
 from jaxts.softsensor._hammerstein_learner import Hammerstein
-from jaxts.softsensor._hammerstein_model import by_lag, eliminate
+from jaxts.softsensor._hammerstein_model import eliminate
 from jaxts.softsensor._nodes import KeyNodes, Scalar
 from jaxts.softsensor._reading import at_rows, learner_of
 from jaxts.softsensor._sensor import Sensor
@@ -59,10 +59,13 @@ def _expansion(
     located: Float[Array, "rows inputs+1"], nodes: KeyNodes, weights: Float[Array, "nodes lags"]
 ) -> Float[Array, "rows lags"]:
     """For each lag, the weighted sum of the kernel between a row and the nodes' inputs."""
-    lags = weights.shape[1]
+    # With the nodes last, the long axis is the one that vectorises.
+    inputs, weights = nodes.points.reshape(*weights.shape, -1).T, weights.T
+    centring = jnp.sum(weights * inputs[-1], axis=1)
 
     def at(u: Array) -> Array:
-        return jnp.sum(weights * by_lag(jnp.tile(u, lags), nodes.points, lags), axis=0)
+        squares = jnp.sum((inputs[:-1] - u[:-1, None, None]) ** 2, axis=0)
+        return jnp.sum(weights * jnp.exp(-squares / 2), axis=1) - u[-1] * centring
 
     return jax.lax.map(at, located, batch_size=_ROWS_AT_ONCE)
 

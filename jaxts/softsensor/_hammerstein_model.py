@@ -42,7 +42,7 @@ def centred_kernel(width: Array, references: Array, filled: Array) -> CentredKer
     return CentredKernel(width, references, filled, jnp.maximum(total, 1))
 
 
-def by_lag(
+def _by_lag(
     point: Float[Array, " coordinates"], points: Float[Array, "nodes coordinates"], lags: int
 ) -> Float[Array, "nodes lags"]:
     """The centred kernel at each lag. A point is the located inputs of all lags, end to end."""
@@ -53,7 +53,7 @@ def by_lag(
 
 def column_of(point: Array, points: Array, lags: int) -> tuple[Column, Scalar]:
     """The kernel between a point and each node, and between the point and itself."""
-    return jnp.sum(by_lag(point, points, lags), axis=1), jnp.sum(by_lag(point, point[None], lags))
+    return jnp.sum(_by_lag(point, points, lags), axis=1), jnp.sum(_by_lag(point, point[None], lags))
 
 
 def gram_of(points: Float[Array, "nodes coordinates"], lags: int) -> Square:
