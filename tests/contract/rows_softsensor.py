@@ -2,10 +2,11 @@ import numpy as np
 
 from jaxts import softsensor
 from tests.contract.row import Row, Setting, example_regression
-from tests.softsensor.support import BUDGET, RIDGE, SHAPES, WIDTH
+from tests.softsensor.support import BUDGET, SHAPES
 
 X, Y = example_regression(72)
-SETTINGS = {"width": Setting(WIDTH, power=1), "ridge": Setting(RIDGE)}
+# Firm enough not to fit pure noise, as the settings that a fit chooses on it are.
+SETTINGS = {"width": Setting(2.5, power=1), "ridge": Setting(1.0)}
 
 
 def row(name, fit, **options):

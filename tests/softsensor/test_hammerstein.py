@@ -11,11 +11,12 @@ pytestmark = pytest.mark.xdist_group("softsensor")
 
 LOG = jax.device_get(datasets.hammerstein(jax.random.key(0), 900))
 X, Y, TRAIN = 5 + 2 * LOG.x, 30 + LOG.y, 400
+SHAPE = {"output_lags": 6, "input_lags": 3, "budget": 128}
 
 
 @pytest.fixture(scope="module")
 def model():
-    return softsensor.fit_hammerstein(X[:TRAIN], Y[:TRAIN], output_lags=6, input_lags=3, budget=128)
+    return softsensor.fit_hammerstein(X[:TRAIN], Y[:TRAIN], **SHAPE)
 
 
 def assert_map_is(model, sign, tolerance):
@@ -46,3 +47,11 @@ def test_a_changed_plant_restarts_the_model(model):
     assert after.learner.restarts == 1
     assert np.median(abs(result.mean - y[TRAIN:])[80:120]) < 0.08
     assert_map_is(after, -1, 0.05)
+
+
+def test_the_chosen_settings_give_pure_noise_its_mean_and_level():
+    noise = 5 + np.random.default_rng(0).normal(size=500).astype(np.float32)
+    model = softsensor.fit_hammerstein(X[:TRAIN], noise[:TRAIN], **SHAPE)
+    _, result = softsensor.run(model, X[TRAIN:500], noise[TRAIN:])
+    assert np.sqrt(np.mean((result.mean - 5) ** 2)) < 0.45
+    assert np.median(result.std) == pytest.approx(1, abs=0.3)

@@ -213,16 +213,17 @@ def test_the_hammerstein_model_equals_the_system_with_explicit_centring(check):
 
 
 @beside("fit_multimode")
-def test_modes_keep_their_own_labels_and_a_chosen_width_beats_a_poor_one():
+def test_modes_keep_their_own_labels_and_chosen_settings_fit_signal_but_not_noise():
     mode = np.where(X[:TRAIN, 0] > 0, "rich", None)
     mode[X[:TRAIN, 0] < -0.3] = 9
     model = softsensor.fit_multimode(X[:TRAIN], Y[:TRAIN], mode, budget=BUDGET)
     found = softsensor.mode_probabilities(model, [[2, 5, -1], [-2, 5, -1]])
     assert list(found) == [9, "rich"]
     np.testing.assert_allclose(found["rich"], [1, 0], atol=0.1)
-    poor = softsensor.fit_multimode(X[:TRAIN], Y[:TRAIN], mode, **SETTINGS | {"width": 0.2})
-    chosen, given = (softsensor.run(m, X[TRAIN:], Y[TRAIN:])[1] for m in (model, poor))
-    assert metrics.rmse(Y[TRAIN:], chosen) < 0.6 * metrics.rmse(Y[TRAIN:], given)
+    assert metrics.rmse(Y[TRAIN:], softsensor.run(model, X[TRAIN:], Y[TRAIN:])[1]) < 0.5 * Y.std()
+    noise = np.random.default_rng(0).normal(size=ROWS)
+    model = softsensor.fit_multimode(X[:TRAIN], noise[:TRAIN], mode, budget=BUDGET)
+    assert np.std(softsensor.run(model, X[TRAIN:], noise[TRAIN:])[1].mean) < 0.5
 
 
 @pytest.mark.exhaustive
