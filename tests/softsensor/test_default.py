@@ -134,8 +134,9 @@ def test_a_missing_input_widens_the_interval_by_how_much_it_matters(model, clean
 
 
 def test_a_lasting_jump_in_the_target_is_followed(model):
-    result = estimates(model, X[:300], Y[:300] + np.float32(20))
-    assert metrics.rmse(TRUTH[200:300] + 20, result.mean[200:]) < 1.5
+    jump = np.where(np.arange(len(X)) >= 100, np.float32(20), 0)
+    result = estimates(model, X, Y + jump)
+    assert metrics.rmse((TRUTH + jump)[300:], result.mean[300:]) < 1.5
 
 
 def test_inputs_far_outside_the_training_range_give_wide_intervals(model, clean):
