@@ -42,7 +42,8 @@ def as_data(x: Any, y: Any, delay: Any, max_delay: Any, sequence_id: Any) -> Dat
     origin = np.zeros(x.shape[1], dtype)
     if isinstance(x, np.ndarray) and len(x):
         # The value nearest zero in each column's range, rounded so that the sensor can hold it.
-        origin = np.nan_to_num(np.clip(origin, *column_range(narrow(x, "x", dtype))))
+        low, high = column_range(np.asarray(narrow(x, "x", dtype)))
+        origin = np.nan_to_num(np.clip(origin, low, high))
         x = x - origin[None]
     check_resolution(x, "x", dtype)
     check_resolution(y, "y", dtype)
