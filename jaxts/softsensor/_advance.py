@@ -18,12 +18,12 @@ from jaxts._core import (
     pad_back,
     progress_bar,
     void_if_failed,
+    without_sentinels,
     worst,
 )
 from jaxts.softsensor._arguments import as_labels, unknown_modes, usable_delays, usual_delays
 from jaxts.softsensor._calibration import MIN_CALIBRATION
 from jaxts.softsensor._sensor import Readings, Sensor, learn_late, step
-from jaxts.softsensor._strays import without_sentinels
 
 # Plain calls go through in blocks of one size, so no length of stream compiles anything new.
 _BLOCK_ROWS = 1024

@@ -16,6 +16,7 @@ from jaxts._core import (
     as_number,
     compiled_for_one_use,
     data_status,
+    find_sentinels,
     fit_scaling,
     flag,
     is_traced,
@@ -41,7 +42,7 @@ from jaxts.softsensor._sensor import (
     has_failed_already,
     no_pending,
 )
-from jaxts.softsensor._strays import MOST_STRAYS, find_sentinels, without_strays
+from jaxts.softsensor._strays import MOST_STRAYS, without_strays
 
 MIN_ASSAYS = 4
 ADVICE = {
