@@ -16,7 +16,9 @@ from jaxts._core import (
     as_floats,
     check_resolution,
     compiled,
+    compiled_for_one_use,
     data_status,
+    find_sentinels,
     flag,
     is_traced,
     narrow,
@@ -26,7 +28,7 @@ from jaxts._core import (
     storable,
     take_rows,
     void_if_failed,
-    without_wild_values,
+    without_sentinels,
     worst,
 )
 from jaxts.dbn._bins import Binning, bin_edges, rank
@@ -35,13 +37,16 @@ from jaxts.dbn._columns import (
     MAX_STATES,
     Columns,
     Label,
+    check_order,
     learn_columns,
     listed,
     read_table,
+    variables_of,
     wide_table,
 )
 
 _TYPICAL_VALUES = 32
+_SHORT_TABLE = 2048
 
 STRAY_STATES = "Under `jit` and `vmap`, integers must lie from -1 to `num_states` - 1."
 
@@ -55,12 +60,15 @@ class Discretiser(eqx.Module):
         typical: Evenly spaced quantiles of the training values in each state. A numeric label
             stands for itself, and a text label for the number of its state.
         columns: The variables' `names`, and the `labels` of those that came as states.
+        sentinels: Each variable's least and greatest wild value in training, which are gaps in all
+            later data.
     """
 
     edges: Float[Array, "variables cuts"]
     typical: Float[Array, "variables states quantiles"]
     columns: Columns
     status: Int[Array, ""]
+    sentinels: Float[Array, "2 variables"] | None = None
 
     @property
     def num_states(self) -> Int[Array, " variables"]:
@@ -73,11 +81,17 @@ class Discretiser(eqx.Module):
         """The length of an axis of states."""
         return self.typical.shape[-2]
 
-    def states(self, series: Any) -> Int[Array, "rows variables"]:
+    def states(self, rows: Any) -> Int[Array, "rows variables"]:
         """The state of each value, and -1 where it is missing or a label unseen in training."""
-        values = read_table(self.columns, series, "series", self.edges.dtype)
+        check_order(self.columns, rows, "rows")
+        values = self.read(rows, "rows")
         states = to_states(self.edges, padded(values))
         return take_rows(states, slice(len(states) - len(values), None))
+
+    def read(self, data: Any, name: str, sequence: Values | None = None) -> Values:
+        """`data` as floats in the order of the variables, with labels as their states' numbers."""
+        values = read_table(self.columns, data, name, self.edges.dtype, sequence)
+        return without_sentinels(values, self.sentinels)
 
     def is_far_outside(self, values: Float[Array, "rows variables"]) -> Bool[Array, "..."]:
         """Where a binned value lies beyond the `typical` ones by more than their whole range."""
@@ -128,12 +142,19 @@ def fit_discretiser(
             belongs to the state above.
     """
     return report(
-        learn_states(series, None, num_states, binning, limits)[0], BAD_SETTING=STRAY_STATES
+        learn_states(series, None, num_states, binning, limits)[0],
+        BAD_SETTING=STRAY_STATES,
+        TOO_FEW_ROWS="`series` needs at least 2.",
     )
 
 
-def padded(values: Values, fill: float = np.nan) -> Values:
-    return pad_front(values, padded_length(len(values), per_octave=4), fill)
+def standard_length(rows: int) -> int:
+    """Short tables share few lengths, since compiling costs them far more than spare rows do."""
+    return padded_length(rows, 128, per_octave=1 if rows <= _SHORT_TABLE else 4)
+
+
+def padded(values: Values) -> Values:
+    return pad_front(values, standard_length(len(values)))
 
 
 @compiled
@@ -156,32 +177,50 @@ def learn_states(
     if num_states is not None:
         num_states = as_count(num_states, "num_states", 2, MAX_STATES)
 
-    def is_measured(name: Any, index: int) -> bool:
-        if isinstance(limits, Mapping):
-            return measured or name in limits or (isinstance(name, str) and index in limits)
-        return measured or limits is not None
-
-    columns = learn_columns(series, "series", num_states, is_measured)
+    variables = variables_of(series, "series")
+    given = _given_edges(variables, limits)
+    columns = variables if measured else learn_columns(series, "series", num_states, given)
     wide = wide_table(columns, series, "series", sequence)
     values = padded(narrow(wide, "series"))
-    for index, name in enumerate(columns.names):
-        if columns.labels[index] is None:
+    if all(columns.labels) and len(wide) > 1 and not is_traced(values):
+        return of_labels(columns, values.dtype), values
+    for index, (name, labels) in enumerate(zip(columns.names, columns.labels, strict=True)):
+        if labels is None:
             check_resolution(wide[:, index], f"series[{name!r}]")
-    given = _given_edges(columns, limits)
-    bins = (num_states or DEFAULT_STATES) if any(e is None for e in given) else 0
-    cuts = max(1, bins - 1, *(len(edges) for edges in given if edges is not None))
-    fixed = np.full((len(given), cuts), np.nan, values.dtype)
-    for row, edges in zip(fixed, given, strict=True):
-        if edges is not None:
-            row[:] = np.pad(edges, (0, cuts - len(edges)), constant_values=np.inf)
-    labelled = label_values(columns, cuts + 1, values.dtype)
-    strays = np.False_
+        else:
+            given[index] = np.arange(len(labels) - 1) + 0.5
+    learnt = np.array([index not in given for index in range(len(columns.names))])
+    bins = (num_states or DEFAULT_STATES) if learnt.any() else 0
+    cuts = max(1, bins - 1, *map(len, given.values()))
+    fixed = np.full((len(learnt), cuts), np.inf, values.dtype)
+    for index, edges in given.items():
+        fixed[index, : len(edges)] = edges
+    status = np.int32(Status.OK)
     if is_traced(values) and columns.labels[0] is not None:
-        fixed, strays = _traced_states(series, fixed, trim=num_states is None)
-    edges, typical, values, status = _fit(
-        values, fixed, labelled, strays, bins=bins, binning=binning, measured=None in columns.labels
+        fixed, status = _traced_states(series, fixed, trim=num_states is None)
+    sentinels = None
+    if bins:
+        values, sentinels, status = tamed(values, learnt, status)
+    labelled = columns.label_values(cuts + 1, values.dtype)
+    ordered = _ordered(values) if None in columns.labels else None
+    edges, typical, status = _fit(
+        values, ordered, fixed, learnt, labelled, status, bins=bins, binning=binning
     )
-    return Discretiser(edges, typical, columns, status), values
+    return Discretiser(edges, typical, columns, status, sentinels), values
+
+
+@compiled_for_one_use
+def tamed(values: Array, chosen: Bool[Array, " variables"], status: Array) -> tuple[Array, ...]:
+    """`find_sentinels` in the `chosen` columns, with `status` added to its own."""
+    tame, sentinels, wild = find_sentinels(jnp.where(chosen[None], values, jnp.nan))
+    return jnp.where(chosen[None], tame, values), sentinels, worst(status, wild)
+
+
+def _ordered(values: Values) -> Values:
+    """Each column sorted, with NaN last. On a CPU, NumPy does that many times faster than XLA."""
+    if is_traced(values):
+        return jnp.sort(jax.lax.stop_gradient(values).T, stable=False)
+    return np.sort(np.ascontiguousarray(np.asarray(values).T))
 
 
 def of_labels(columns: Columns, dtype: Any) -> Discretiser:
@@ -189,31 +228,21 @@ def of_labels(columns: Columns, dtype: Any) -> Discretiser:
     counts = np.array([len(labels or ()) for labels in columns.labels])
     cuts = np.arange(max(1, counts.max() - 1))
     edges = np.where(cuts < counts[:, None] - 1, cuts + 0.5, np.inf).astype(dtype)
-    typical = np.repeat(label_values(columns, len(cuts) + 1, dtype)[..., None], _TYPICAL_VALUES, -1)
+    typical = np.repeat(columns.label_values(len(cuts) + 1, dtype)[..., None], _TYPICAL_VALUES, -1)
     edges, typical, status = jax.device_put((edges, typical, np.int32(Status.OK)))
     return Discretiser(edges, typical, columns, status)
 
 
-def label_values(columns: Columns, width: int, dtype: Any) -> Float[np.ndarray, "variables states"]:
-    """The number that each label stands for, and NaN for binned variables."""
-    values = np.full((len(columns.names), width), np.nan, dtype)
-    for row, labels in zip(values, columns.labels, strict=True):
-        if labels is not None:
-            numbers = range(len(labels)) if isinstance(labels[0], str) else labels
-            row[:] = np.pad(numbers, (0, width - len(labels)), mode="edge")
-    return values
-
-
 def _traced_states(series: Any, edges: Values, trim: bool) -> tuple[Array, Array]:
-    """The edges that a plain call would give traced integers, and whether any lies beyond them."""
+    """The edges that a plain call would give traced integers, and a status for strays."""
     states = jnp.asarray(series).astype(jnp.int32).reshape(-1, len(edges))
     strays = jnp.any((states < -1) | (states > edges.shape[1]))
     highest = jnp.max(states, axis=0, initial=0).astype(edges.dtype)[:, None]
-    return jnp.where(trim & (edges > highest), jnp.inf, edges), strays
+    return jnp.where(trim & (edges > highest), jnp.inf, edges), flag(strays, Status.BAD_SETTING)
 
 
-def _given_edges(columns: Columns, limits: Any) -> list[np.ndarray | None]:
-    given = [None if s is None else np.arange(len(s) - 1) + 0.5 for s in columns.labels]
+def _given_edges(columns: Columns, limits: Any) -> dict[int, np.ndarray]:
+    given = {}
     if limits is not None and not isinstance(limits, Mapping):
         limits = dict.fromkeys(columns.names, limits)
     for variable, values in (limits or {}).items():
@@ -228,37 +257,32 @@ def _given_edges(columns: Columns, limits: Any) -> list[np.ndarray | None]:
     return given
 
 
-@compiled
+@compiled_for_one_use
 def _fit(
     values: Array,
-    fixed: Array,
+    ordered: Array | None,
+    edges: Array,
+    learnt: Bool[Array, " variables"],
     labelled: Array,
-    strays: Array,
+    status: Array,
     *,
     bins: int,
     binning: Binning,
-    measured: bool,
-) -> tuple[Array, Array, Array, Array]:
-    """Edges, typical values, the table without sentinels, and a status. NaN edges are learnt."""
-    edges, wild = fixed, np.int32(Status.OK)
-    checked = data_status(values)
-    if bins:
-        learnt_columns = jnp.isnan(fixed[:, 0])[None]
-        tamed, wild = without_wild_values(jnp.where(learnt_columns, values, jnp.nan))
-        values = jnp.where(learnt_columns, tamed, values)
+) -> tuple[Array, Array, Array]:
+    """The `edges` with those to be `learnt` filled in, the typical values, and a status."""
     typical = jnp.repeat(labelled[..., None], _TYPICAL_VALUES, axis=-1)
-    if measured:
-        finite = jax.lax.stop_gradient(jnp.where(jnp.isfinite(values), values, jnp.inf))
-        ordered = jax.lax.sort(finite.T, is_stable=False)
+    if ordered is not None:
+        ordered = jnp.where(jnp.isfinite(ordered), ordered, jnp.inf)
         if bins:
-            learnt = jax.vmap(lambda column: bin_edges(column, bins, binning))(ordered)
-            spare = (0, 0), (0, fixed.shape[1] - bins + 1)
-            learnt = jnp.pad(learnt, spare, constant_values=jnp.inf)
-            edges = jnp.where(jnp.isnan(fixed), learnt, fixed)
+            found = jax.vmap(lambda column: bin_edges(column, bins, binning))(ordered)
+            spare = (0, 0), (0, edges.shape[1] - bins + 1)
+            edges = jnp.where(
+                learnt[:, None], jnp.pad(found, spare, constant_values=jnp.inf), edges
+            )
         typical = jnp.where(jnp.isnan(typical), jax.vmap(_typical)(ordered, edges), typical)
-    empty = flag(jnp.all(jnp.isnan(values)), Status.TOO_FEW_ROWS)
-    status = worst(checked, wild, empty, flag(strays, Status.BAD_SETTING))
-    return *void_if_failed((edges, typical), status), values, status
+    empty = flag(jnp.sum(jnp.any(~jnp.isnan(values), axis=1)) < 2, Status.TOO_FEW_ROWS)
+    status = worst(status, data_status(values), empty)
+    return *void_if_failed((edges, typical), status), status
 
 
 def _typical(ordered: Array, edges: Array) -> Float[Array, "states quantiles"]:

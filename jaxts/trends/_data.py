@@ -10,9 +10,11 @@ from jaxtyping import Float, Int
 from jaxts._core import (
     Status,
     StatusError,
+    TimeKind,
     Values,
     as_count,
-    as_positive,
+    as_number,
+    as_times,
     as_vector,
     check_aligned,
     check_resolution,
@@ -21,7 +23,8 @@ from jaxts._core import (
     pad_front,
     padded_length,
 )
-from jaxts.trends._time import Kind, as_times, as_times_of_kind, split
+from jaxts.trends._alphabet import encode
+from jaxts.trends._time import as_times_of_kind, split
 
 MAX_INTERVALS = 256
 DEFAULT_MAX_INTERVALS = 64
@@ -38,8 +41,9 @@ class Profile(NamedTuple):
     distinct: Float[Values, " rows"]
     origin_parts: Float[Values, " 3"]
     offset: Float[Values, ""]
-    # The standard deviation of the noise at weight 1, or None to estimate it.
-    noise: Float[Values, ""] | None
+    # The standard deviation of the noise at weight 1, if it is known, or else 1.
+    noise: Float[Values, ""]
+    noise_is_known: bool
     # The positions of the knots, or None to place them.
     knots: Float[Values, " knots"] | None
     # The fewest knot intervals and distinct times that will do.
@@ -51,14 +55,14 @@ class Layout(NamedTuple):
     """What is known of a profile without looking at its values."""
 
     rows: int
-    kind: Kind
+    kind: TimeKind
     intervals: int
     # Whether knots follow the density of the times, and their number the number of times.
     adaptive: bool
 
 
 def as_profile(
-    t: Any, y: Any, weights: Any, knots: Any, noise: Any, sequence: str, intervals_needed: int
+    t: Any, y: Any, sequence: str, knots: Any, weights: Any, noise: Any
 ) -> tuple[Profile, Layout]:
     """Check and pad the data for a spline that can follow `sequence`."""
     check_aligned(t, "t", y, "y", shifts=True)
@@ -77,8 +81,7 @@ def as_profile(
     check_resolution(values, "y")
     if isinstance(weights, np.ndarray) and np.any(weights < 0):
         raise ValueError(f"`weights` must not be negative, but is in row {np.argmax(weights < 0)}.")
-    if noise is not None and (noise := as_positive(noise, "noise", dtype)).ndim:
-        raise ValueError("`noise` must be one number. Give uneven noise as `weights`.")
+    deviation = as_number(1 if noise is None else noise, "noise", dtype)
 
     # The middle value, unlike the first or the least, is no sentinel.
     origin, offset = _offset(times, np.min), _offset(values, _middle).astype(dtype)
@@ -87,6 +90,7 @@ def as_profile(
         pad_front(narrow(array, name, dtype), length)
         for name, array in (("t", times - origin), ("y", values - offset), ("weights", weights))
     )
+    intervals_needed = int(encode((sequence,)).intervals_needed[0])
     # The smallest spline has three more coefficients than intervals.
     times_needed = intervals_needed + 3
     distinct = _distinct(times, values, weights)
@@ -115,7 +119,8 @@ def as_profile(
         distinct,
         split(origin).astype(dtype),
         offset,
-        noise,
+        deviation,
+        noise is not None,
         positions,
         np.array(intervals_needed, np.int32),
         np.array(times_needed, np.int32),
@@ -144,7 +149,7 @@ def _distinct(times: Values, values: Values, weights: Values) -> Values:
     return np.concatenate([found, np.full(len(times) - len(found), np.inf, found.dtype)])
 
 
-def _as_positions(knots: Any, kind: Kind, origin: np.ndarray, distinct: Values) -> Values:
+def _as_positions(knots: Any, kind: TimeKind, origin: np.ndarray, distinct: Values) -> Values:
     if is_traced(knots) and jnp.ndim(knots) == 0:
         as_count(knots, "knots")
     positions = narrow(as_times_of_kind(knots, "knots", kind) - origin, "knots", distinct.dtype)

@@ -6,6 +6,7 @@ import pytest
 
 import jaxts
 from jaxts import dbn
+from jaxts.dbn._columns import wide_table
 from tests.dbn.support import LAG, NAMES, ROWS
 
 
@@ -60,7 +61,7 @@ def test_labels_are_kept_and_new_ones_are_gaps(library):
     table = {"mode": ["on", "off", None, "on"], "code": [9, 1, 5, -1]}
     discretiser = dbn.fit_discretiser(library.DataFrame(table))
     assert discretiser.columns.labels == (("off", "on"), (1, 5, 9))
-    later = library.DataFrame({"code": [5, 7, 9, -1], "extra": [0] * 4, "mode": ["on", "new"] * 2})
+    later = library.DataFrame({"mode": ["on", "new"] * 2, "extra": [0] * 4, "code": [5, 7, 9, -1]})
     np.testing.assert_array_equal(discretiser.states(later), [[1, 1], [-1, -1], [1, 2], [-1, -1]])
 
 
@@ -73,8 +74,26 @@ def test_a_polars_time_column_is_the_index(frame, binned):
         dbn.fit(table.reverse(), max_lag=LAG)
 
 
+@pytest.mark.parametrize("names", [NAMES, range(4)])
+def test_a_reordered_frame_is_matched_unless_the_result_would_be_mislabelled(frame, names):
+    frame = frame.set_axis(names, axis=1)
+    discretiser, mirrored = dbn.fit_discretiser(frame), frame.iloc[:, ::-1]
+    with pytest.raises(ValueError, match="another order"):
+        discretiser.states(mirrored)
+    np.testing.assert_array_equal(wide_table(discretiser.columns, mirrored, "rows"), frame)
+
+
+@pytest.mark.parametrize("num_states", [None, 3])
+def test_signs_are_refused_until_they_are_told_from_gaps(num_states):
+    signs = pd.DataFrame({"valve": [-1, 0, 1, 0]})
+    with pytest.raises(ValueError, match=r"'valve' .* `num_states=2`"):
+        dbn.fit_discretiser(signs, num_states)
+    assert dbn.fit_discretiser(signs, 2).states(signs).T.tolist() == [[-1, 0, 1, 0]]
+    assert dbn.fit_discretiser(signs + 1, num_states).states(signs + 1).T.tolist() == [[0, 1, 2, 1]]
+
+
 def test_traced_integers_get_the_states_of_a_plain_call():
-    states = np.array([[0, 2], [1, -1], [0, 1], [-1, 0]])
+    states = np.array([[0, 2], [1, -1], [0, 1], [1, 0]])
     fit = jax.jit(dbn.fit_discretiser)
     np.testing.assert_array_equal(fit(states).edges, dbn.fit_discretiser(states).edges)
     assert fit(states).labels(0) == (0, 1)
@@ -98,3 +117,12 @@ def test_traced_integers_get_the_states_of_a_plain_call():
 def test_bad_input_is_named(frame, change, options, message):
     with pytest.raises(ValueError, match=message):
         dbn.fit_discretiser(change(frame), **options)
+
+
+def test_a_sentinel_from_training_is_a_gap_in_later_rows(frame):
+    spoilt = frame.copy()
+    spoilt.iloc[50:60] = -9999
+    with pytest.warns(jaxts.StatusWarning, match="sentinel"):
+        discretiser = dbn.fit_discretiser(spoilt)
+    states = np.asarray(discretiser.states(spoilt.iloc[49:52]))
+    np.testing.assert_array_equal(states < 0, spoilt.iloc[49:52] == -9999)

@@ -21,7 +21,7 @@ def knapsack(bits, capacity):
 
 def test_it_finds_the_enumerated_optimum_among_nan_fitnesses():
     subsets = np.array(list(itertools.product([0, 1], repeat=12)))
-    result = evolution.evolve(KEY, knapsack, EMPTY, FLIPS, data=np.float32(15))
+    result = evolution.evolve(KEY, knapsack, EMPTY, FLIPS, data=15.0)
     assert result.fitness == pytest.approx((subsets @ VALUES)[subsets @ WEIGHTS <= 15].max())
     assert result.fitness == pytest.approx(np.asarray(result.best) @ VALUES)
     assert result.history.shape == (100,)
@@ -29,10 +29,10 @@ def test_it_finds_the_enumerated_optimum_among_nan_fitnesses():
 
 
 def test_a_search_with_no_usable_member_raises_without_recompiling():
-    evolution.evolve(KEY, knapsack, EMPTY, FLIPS, data=np.float32(15))
+    evolution.evolve(KEY, knapsack, EMPTY, FLIPS, data=15.0)
     other = evolution.Operators(evolution.BitMutation(0.2))
     with jax.no_tracing(True), pytest.raises(jaxts.StatusError, match="usable fitness"):
-        evolution.evolve(KEY, knapsack, EMPTY, other, data=np.float32(-1))
+        evolution.evolve(KEY, knapsack, EMPTY, other, data=-1.0)
 
 
 def test_a_batch_over_rates_and_data_isolates_its_failure():
@@ -52,10 +52,10 @@ def test_a_batch_over_rates_and_data_isolates_its_failure():
             batch_size=8,
         )
 
-    targets = np.array([[1, -2, 0.5], [np.nan] * 3, [0, 1, 2]])
-    results = jax.device_get(jax.jit(jax.vmap(search))(np.array([0.3, 0.3, 0.6]), targets))
+    targets = np.array([[1, -2, 0.5], [np.nan] * 3, [0, 1, 2], [np.nan] * 3])
+    results = jax.device_get(jax.jit(jax.vmap(search))(np.array([0.3, 0.3, 0.6, 2]), targets))
     np.testing.assert_allclose(results.best, targets, atol=0.05)
-    assert results.status.tolist() == [0, jaxts.Status.SOLVE_FAILED, 0]
+    assert results.status.tolist() == [0, jaxts.Status.SOLVE_FAILED, 0, jaxts.Status.BAD_SETTING]
     assert (np.diff(results.history[::2]) >= 0).all()
 
 
@@ -63,7 +63,7 @@ def test_a_pytree_of_integers_evolves_in_a_loop_of_ones_own():
     wanted = {"parent": np.array([2, 0, 1]), "lag": np.array([17, 3, 40])}
     mutations = {
         "parent": evolution.IntegerMutation(0.2, 0, 2),
-        "lag": evolution.IntegerMutation(0.3, 1, 50, local=True),
+        "lag": evolution.IntegerMutation(0.3, 1, 50, jumps=(1, 49)),
     }
 
     def fitness(links, wanted):
@@ -73,12 +73,11 @@ def test_a_pytree_of_integers_evolves_in_a_loop_of_ones_own():
         keys = dict(zip(members, jax.random.split(key), strict=True))
         return {name: mutations[name](keys[name], genes) for name, genes in members.items()}
 
-    operators = evolution.Operators(mutation, crossover=evolution.uniform, elites=2)
-    step = jax.jit(lambda key, old: evolution.step(key, fitness, old, operators, wanted))
+    operators = evolution.Operators(mutation, crossover=evolution.uniform, num_elites=2)
     members = {name: np.ones((16, 3), np.int32) for name in wanted}
-    population = evolution.evaluate(fitness, members, wanted)
+    population = evolution.evaluate(fitness, members, data=wanted)
     for key in jax.random.split(KEY, 60):
-        population = step(key, population)
+        population = evolution.step(key, fitness, population, operators, data=wanted)
     jax.tree.map(np.testing.assert_array_equal, population.take(0).members, wanted)
 
 
