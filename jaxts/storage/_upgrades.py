@@ -12,6 +12,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         )
     },
     3: {
+        "softsensor.Sensor": {"sentinels": None},
         "dbn.Monitor": {"alarm_runs": None},
         "dbn.Discretiser": {"sentinels": None},
         "screening.Model": {"sentinels": None},
