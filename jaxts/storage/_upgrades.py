@@ -13,11 +13,12 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
     },
     3: {
         "baselines.NearestNeighbours": {"sentinels": None},
+        "dbn.Discretiser": {"sentinels": None},
+        "dbn.Monitor": {"alarm_runs": None},
         "kdbn.DefaultModel": {"sentinels": None},
         "kdbn.PublishedModel": {"sentinels": None},
-        "dbn.Monitor": {"alarm_runs": None},
-        "dbn.Discretiser": {"sentinels": None},
         "screening.Model": {"sentinels": None},
+        "softsensor.Sensor": {"sentinels": None},
         "var.DefaultModel": {"sentinels": None},
     },
 }
