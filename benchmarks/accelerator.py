@@ -1,6 +1,6 @@
 """Throughput against batch size.
 
-This page needs no peer and no data, and the same command runs on a CPU, a GPU or a TPU. It shows
+This needs no peer and no data, and the same command runs on a CPU, a GPU or a TPU. It shows
 only the device named below: no other has been measured.
 """
 

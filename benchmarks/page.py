@@ -31,7 +31,8 @@ _INTRODUCTION = f"""\
 `python -m benchmarks NAME --data DIR` reruns one part of this page, and without a name all of
 them. `DIR` holds the public data sets, which are not part of the repository. `benchmarks/results`
 has every figure as JSON, with the versions of the peers. Timings on the machine named below vary
-by up to 2x between runs. No GPU or TPU has been measured.
+by up to 2x between runs. No GPU or TPU has been measured. A part that names an earlier version of
+jaxts has not been rerun in full since.
 
 Peers run in the same run, at the better of 1 and 2 BLAS threads. Brackets give the range over
 repeats. A first call includes compilation, and so does a rise in peak memory.
@@ -104,15 +105,17 @@ def _rounded(value: float) -> str:
 
 
 def _duration(seconds: float) -> str:
+    seconds = float(f"{seconds:.2g}")
     unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     return f"{_rounded(seconds / size)} {unit}"
 
 
 def _benchmark(name: str, record: dict[str, Any], with_machine: bool) -> list[str]:
     title, _, introduction = record["description"].strip().partition("\n")
-    machine = f" Measured on {_machine(record)}." if with_machine else ""
+    version = record["versions"]["jaxts"]
+    machine = f" It ran on {_machine(record)}." if with_machine else ""
     parts = [f'<a id="{name}"></a>', f"### {title.rstrip('.')}", introduction.strip()]
-    parts.append(f"Run `{record['command']}`.{machine}")
+    parts.append(f"Measured with jaxts {version} by `{record['command']}`.{machine}")
     for fields in record["tables"]:
         rows = [
             {n: Spread(**value) if isinstance(value, dict) else value for n, value in row.items()}

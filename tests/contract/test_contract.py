@@ -152,7 +152,7 @@ def test_a_signal_lost_beside_its_offset_is_refused(runs, offset):
 def test_bad_arguments_are_named(runs):
     def with_text(array):
         array = array.astype(object)
-        array[-1] = "n/a"
+        array[-2] = "n/a"
         return array
 
     cases = [(name, runs.with_inf(name)) for name in runs.data]
