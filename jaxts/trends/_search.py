@@ -107,7 +107,7 @@ def search(quadratic: Quadratic, summary: Summary, shapes: Shape, plan: Plan) ->
     groups = []
     for start in range(0, len(shapes.letters), GROUP):
         group = Shape(*(field[start : start + GROUP] for field in shapes))
-        lowest, outcomes = _search_group(quadratic, summary, group, plan, lowest)
+        lowest, outcomes = _search_group(quadratic, summary, group, plan, np.asarray(lowest))
         groups.append(outcomes)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *groups)
 
