@@ -110,8 +110,9 @@ def diagnose(
     the degrees of freedom that the constraints leave; κ is 2 for a sequence with U, L or Q, and
     otherwise 1. U is what an extra episode could gain from kinks, and is usually 0. Without these
     terms a longer sequence imitates a shorter one, and wins. If the noise looks correlated, SSE
-    here is the generalised sum of squares under a first-order autoregression. The cost is one `fit`
-    for each candidate, and the arguments not listed are those of `fit`.
+    here is the generalised sum of squares under a first-order autoregression, alone or beneath
+    white noise. The cost is one `fit` for each candidate, and the arguments not listed are those
+    of `fit`.
 
     Args:
         candidates: Sequences, or a mapping from names such as "normal" to sequences.

@@ -1,9 +1,9 @@
 """Noise that is correlated from one value to the next, as a plant's usually is.
 
 Such noise has slow swings, which a test for independent noise takes for shape. Here it is a
-first-order autoregression, whose correlation is the likeliest for the residuals of the best fit. A
-sequence that misses a fault leaves correlated residuals too, so the correlation is capped at the
-most that is plausible around any smooth curve.
+first-order autoregression, alone or beneath white noise, of the kind that is likeliest for the
+residuals of the best fit. A sequence that misses a fault leaves correlated residuals too, so the
+swings are capped at the most that is plausible around any smooth curve.
 """
 
 from typing import NamedTuple
@@ -19,12 +19,19 @@ from jaxts.trends._alphabet import Shape
 from jaxts.trends._problem import Problem, Rows, Summary, unresolved_misfit
 from jaxts.trends._spline import Knots, basis_at, interval_of, ratio, second_differences
 
-_CORRELATIONS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+# Each kind of noise: the autoregression's correlation, and its share of the variance.
+_CORRELATIONS, _SHARES = np.transpose(
+    [(c, 1) for c in (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)]
+    + [(c, s) for c in (0.8, 0.9, 0.95) for s in (0.25, 0.4, 0.55, 0.7, 0.85)]
+)
+# Whether the row's kind swings no more than the column's.
+_MILDER = (_CORRELATIONS[:, None] <= _CORRELATIONS) & (_SHARES[:, None] <= _SHARES)
+_MILDER[0] = True
 # The variance of the bends, beside that of the noise in the mean of a knot interval.
 _BEND_VARIANCES = np.logspace(-2.5, 11, 55)
 # Denser times are averaged in blocks, so that the model describes the scale of the knots.
 _BLOCKS_PER_INTERVAL = 8
-# A correlation is ruled out if its deviance is this far above the least: one-sided, 1 in 100.
+# A kind is ruled out if its deviance is this far above the least: one-sided, 1 in 100.
 _RULED_OUT = 5.4
 # Independent noise gives this much evidence of correlation less than 1 time in 100.
 _EVIDENT = 6.0
@@ -35,19 +42,19 @@ _MIN_FREEDOM = 32
 
 
 class Autoregressions(NamedTuple):
-    """The free spline by generalised least squares, at each correlation on a grid.
+    """The free spline by generalised least squares, for each kind of noise.
 
     Moving the coefficients by d costs (d - centre)' metric (d - centre) more than `sse`.
     """
 
-    metric: Float[Array, "correlations size size"]
-    centre: Float[Array, "correlations size"]
-    sse: Float[Array, " correlations"]
-    unresolved: Float[Array, " correlations"]
+    metric: Float[Array, "kinds size size"]
+    centre: Float[Array, "kinds size"]
+    sse: Float[Array, " kinds"]
+    unresolved: Float[Array, " kinds"]
     # The log determinant of the noise's correlation matrix.
-    volume: Float[Array, " correlations"]
+    volume: Float[Array, " kinds"]
     # -2 log likelihood, if the curve is a spline with random bends.
-    deviance: Float[Array, " correlations"]
+    deviance: Float[Array, " kinds"]
     blocks: Float[Array, ""]
 
 
@@ -84,8 +91,13 @@ def correlated(
     moves: Float[Array, "sequences size"],
     bound: Float[Array, " sequences"],
     found: Bool[Array, " sequences"],
+    for_alarm: Bool[Array, ""] | bool = False,
 ) -> Correlated:
-    """Choose the correlation for the sequences `found`, given their `departures`."""
+    """Choose the kind of noise for the sequences `found`, given their `departures`.
+
+    Drift beneath white noise can explain any small fault. That is a reason to name none, but
+    `for_alarm` it counts only once white noise alone has been ruled out.
+    """
     errors = moves[None] - models.centre[:, None]
     misfits = jnp.sum(errors * (errors @ models.metric), axis=2)
     log_sse = jnp.log(models.sse[:, None] + misfits)
@@ -95,13 +107,13 @@ def correlated(
     best = jnp.argmin(jnp.where(found, scores, jnp.inf))
 
     # The restricted likelihood, since a fit absorbs the slowest swings of the noise.
-    correlations = jnp.asarray(_CORRELATIONS, used.dtype)
-    power = _mean_power(correlations, jnp.pi * used[best] / (models.blocks + 1))
+    power = _mean_power(jnp.pi * used[best] / (models.blocks + 1))
     deviance = models.volume + (models.blocks - used[best]) * log_sse[:, best]
     deviance -= used[best] * jnp.log(power)
     plausible = models.deviance <= jnp.min(models.deviance) + _RULED_OUT
-    cap = jnp.max(correlations, where=plausible, initial=0)
-    chosen = jnp.argmin(jnp.where(correlations <= cap, deviance, jnp.inf))
+    considered = (_SHARES == 1) | ~(plausible[0] & for_alarm)
+    allowed = considered & jnp.any(_MILDER & (plausible & considered)[None], axis=1)
+    chosen = jnp.argmin(jnp.where(allowed, deviance, jnp.inf))
 
     # A correlation that dies out within a block shows only in the variance of the blocks.
     freedom = jnp.maximum(models.blocks - summary.rank, 1)
@@ -116,7 +128,7 @@ def correlated(
         (evidence > _EVIDENT) & estimable & ~adequate,
         misfits[chosen],
         summary._replace(variance=variance, freedom=freedom, unresolved=models.unresolved[chosen]),
-        variance * _mean_power(correlations[chosen], jnp.pi * (1 - freedom / models.blocks)),
+        variance * _mean_power(jnp.pi * (1 - freedom / models.blocks))[chosen],
     )
 
 
@@ -159,9 +171,7 @@ def _refit(problem: Problem, blocks: _Blocks) -> Autoregressions:
     bend_variances = jnp.asarray(_BEND_VARIANCES, dtype) * summary.rank / jnp.sum(summary.gram)
     interval, weights = interval_of(quadratic.knots, blocks.times), blocks.filled.astype(dtype)
 
-    def refit(correlation: Array) -> tuple[Array, ...]:
-        decay = jnp.where(linked, correlation**lags, 0)
-        whitened = (table - decay[:, None] * table[previous]) / jnp.sqrt(1 - decay**2)[:, None]
+    def refit(whitened: Array) -> tuple[Array, ...]:
         change = whitened.T @ whitened - independent
         metric = quadratic.metric + change[:-1, :-1]
         factor = jnp.linalg.cholesky(metric)
@@ -172,12 +182,32 @@ def _refit(problem: Problem, blocks: _Blocks) -> Autoregressions:
         unresolved = unresolved_misfit(
             quadratic.knots, interval, blocks.times, weights, residuals, summary.rank
         )
-        volume = jnp.sum(jnp.log1p(-(decay**2)))
         arguments = factor, bends, quadratic.coefficients + centre, bend_variances, sse, freedom
-        deviance = volume + _deviance(*jax.lax.stop_gradient(arguments))
-        return metric, centre, sse, unresolved, volume, deviance
+        return metric, centre, sse, unresolved, _deviance(*jax.lax.stop_gradient(arguments))
 
-    return Autoregressions(*jax.lax.map(refit, jnp.asarray(_CORRELATIONS, dtype)), blocks=count)
+    whitened, volume = _whitened(table, blocks.filled, lags)
+    *fits, deviance = jax.lax.map(refit, whitened)
+    return Autoregressions(*fits, volume=volume, deviance=volume + deviance, blocks=count)
+
+
+def _whitened(
+    table: Float[Array, "blocks columns"], filled: Bool[Array, " blocks"], lags: Array
+) -> tuple[Float[Array, "kinds blocks columns"], Float[Array, " kinds"]]:
+    """A Kalman filter's standard errors for each kind of noise, and its log determinant."""
+    correlations, shares = (jnp.asarray(a, table.dtype)[:, None] for a in (_CORRELATIONS, _SHARES))
+    decays = jnp.where(filled[:, None, None], correlations[None] ** lags[:, None, None], 1)
+
+    def step(belief: tuple[Array, Array], inputs: tuple[Array, ...]) -> tuple[tuple, tuple]:
+        (swing, doubt), (row, seen, decay) = belief, inputs
+        swing, doubt = decay * swing, shares + decay**2 * (doubt - shares)
+        error = jnp.where(seen, row[None] - swing, 0)
+        variance = jnp.where(seen, doubt + 1 - shares, 1)
+        gain = jnp.where(seen, doubt / variance, 0)
+        return (swing + gain * error, doubt - gain * doubt), (error, variance)
+
+    start = jnp.zeros((len(shares), table.shape[1]), table.dtype), shares
+    errors, variances = jax.lax.scan(step, start, (table, filled, decays))[1]
+    return (errors / jnp.sqrt(variances)).swapaxes(0, 1), jnp.sum(jnp.log(variances), axis=(0, 2))
 
 
 def _deviance(
@@ -194,7 +224,8 @@ def _deviance(
     return least + 2 * jnp.sum(jnp.log(jnp.diag(factor)))
 
 
-def _mean_power(correlation: Array, frequency: Array) -> Array:
-    """The mean spectral density of a unit autoregression, from 0 to `frequency`."""
-    gain = (1 + correlation) / (1 - correlation)
-    return 2 * jnp.arctan(gain * jnp.tan(frequency / 2)) / frequency
+def _mean_power(frequency: Array) -> Float[Array, " kinds"]:
+    """The mean spectral density of each kind of noise, from 0 to `frequency`."""
+    correlations, shares = (jnp.asarray(a, frequency.dtype) for a in (_CORRELATIONS, _SHARES))
+    gain = (1 + correlations) / (1 - correlations)
+    return 1 - shares + shares * 2 * jnp.arctan(gain * jnp.tan(frequency / 2)) / frequency

@@ -1,5 +1,7 @@
 """The default model: smoothed levels, corrections shared by all variables, and a shrunken VAR."""
 
+from typing import NamedTuple
+
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -19,8 +21,16 @@ from jaxts.var import _memory
 from jaxts.var._errors import Noise, sources, unit_scale
 from jaxts.var._memory import LAST, Memory
 from jaxts.var._model import Elapsed, Model, Row, State
+from jaxts.var._record import Record, clean_record
 from jaxts.var._space import Space
 from jaxts.var._warp import BoxCox, WarpedPrediction
+
+
+class Known(NamedTuple):
+    """The default model's memory: of the series, and of how well it has forecast that."""
+
+    series: Memory
+    record: Record
 
 
 @storable("var.DefaultModel")
@@ -58,28 +68,35 @@ class DefaultModel(Model):
     def typical_step(self) -> Float[Array, ""] | None:
         return self.spacing
 
-    def start(self) -> tuple[Memory, State]:
-        memory, state = _memory.blank(self.num_variables, len(self.weights), self.bias.dtype)
-        return memory, state + self.marginal[:1]
+    def start(self) -> tuple[Known, State]:
+        variables, dtype = self.num_variables, self.bias.dtype
+        memory, state = _memory.blank(variables, len(self.weights), dtype)
+        return Known(memory, clean_record(variables, dtype)), state + self.marginal[:1]
 
-    def predict(self, memory: Memory, state: State, elapsed: Elapsed) -> Row:
-        terms = _memory.terms(self.space, self.anchor, memory, state, elapsed)
+    def predict(self, memory: Known, state: State, elapsed: Elapsed) -> Row:
+        terms = _memory.terms(self.space, self.anchor, memory.series, state, elapsed)
         shared = _memory.level(state) + jnp.sum(self.shared[..., None] * terms, axis=(0, 1))
         free = self.bias + jnp.einsum("loi,li->o", self.weights, state[LAST:])
-        return jnp.where(memory.age > 0, self.share * shared + free, self.marginal[0])
+        mean = self.share * shared + free + memory.record.shift
+        return jnp.where(memory.series.age > 0, mean, self.marginal[0])
 
-    def noise_variance(self, memory: Memory, state: State, elapsed: Elapsed) -> Row:
-        known = sources(self.space, self.anchor, memory, state, elapsed)
-        return jnp.where(memory.age > 0, self.errors.variance(memory, known), self.marginal[1])
+    def noise_variance(self, memory: Known, state: State, elapsed: Elapsed) -> Row:
+        known = sources(self.space, self.anchor, memory.series, state, elapsed)
+        variance = self.errors.variance(memory.series, known) * memory.record.stretch
+        return jnp.where(memory.series.age > 0, variance, self.marginal[1])
 
     def noise_correlation(self) -> Array:
         return self.errors.correlation
 
-    def absorb(self, memory: Memory, state: State, row: Row, elapsed: Elapsed) -> State:
-        return _memory.absorb(memory, state, row, elapsed)
+    def absorb(self, memory: Known, state: State, row: Row, elapsed: Elapsed) -> State:
+        return _memory.absorb(memory.series, state, row, elapsed)
 
-    def remember(self, memory: Memory, state: State, row: Row, elapsed: Elapsed) -> Memory:
-        return _memory.remember(memory, state, row, elapsed)
+    def remember(self, memory: Known, state: State, row: Row, elapsed: Elapsed) -> Known:
+        return memory._replace(series=_memory.remember(memory.series, state, row, elapsed))
+
+    def review(self, memory: Known, error: Row, variance: Row) -> Known:
+        error = jnp.where(memory.series.age > 0, error, jnp.nan)
+        return memory._replace(record=memory.record.after(error, variance))
 
     def standardise(self, values: Array) -> tuple[Array, Int[Array, ""]]:
         values = without_sentinels(values, self.sentinels)

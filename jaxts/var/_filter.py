@@ -51,8 +51,9 @@ def run_filter(
             (no_shift, belief.covariance, jnp.array(False), jnp.zeros_like(mean)),
         )
         filled = jnp.where(jnp.isnan(row), mean + inferred[-1], row)
+        reviewed = model.review(memory, row - mean, variance + doubt)
         updated = (
-            model.remember(memory, state, row, elapsed),
+            model.remember(reviewed, state, row, elapsed),
             model.absorb(memory, state + inferred[:-1], filled, elapsed),
         )
         memory, state = choose(started, updated, (memory, state))

@@ -61,6 +61,10 @@ class Model(eqx.Module):
     def remember(self, memory: Any, state: State, row: Row, elapsed: Elapsed) -> Any:
         """The memory after a row that is NaN where missing."""
 
+    def review(self, memory: Any, error: Row, variance: Row) -> Any:
+        """The memory after a forecast with this `variance` has missed by `error`, or NaN."""
+        return memory
+
     def standardise(self, values: Float[Array, "rows variables"]) -> tuple[Array, Int[Array, ""]]:
         """Rows in the model's units, and whether they are usable."""
         return self.scaling.standardise(values), flag(jnp.isinf(values), Status.INFINITE_INPUT)
