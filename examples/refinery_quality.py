@@ -80,6 +80,8 @@ def estimate(x: pd.DataFrame, y: pd.Series, delays: np.ndarray, output: Path) ->
     relevance = pd.DataFrame(np.asarray(softsensor.lag_relevance(model)), columns=x.columns)
     _, prediction = softsensor.run(model, x[train:], y[train:], delay=delays[train:])
 
+    # An assay that is the logger's sentinel says nothing of either estimate.
+    y = y.mask(np.isclose(y.to_numpy(float)[:, None], np.asarray(model.sentinels)[:, -1]).any(1))
     arrived = y.set_axis(np.arange(len(y)) + np.maximum(delays, 1)).dropna().groupby(level=0).last()
     last_assay, later = arrived.reindex(range(len(y))).ffill()[train:], y[train:]
     print(f"{'':<14}{'RMSE':>10}")

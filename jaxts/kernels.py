@@ -27,6 +27,7 @@ from jaxts._core import (
     padded_length,
     safe_sqrt,
     storable,
+    take_rows,
 )
 
 __all__ = ["Gaussian", "Kernel", "Linear", "Matern", "Product", "Sum"]
@@ -69,7 +70,7 @@ class Kernel(eqx.Module):
         if in_transform(kernel, x, z):
             return _gram(kernel, x, z)
         padded = (pad_back(rows, padded_length(len(rows), per_octave=8), 0) for rows in (x, z))
-        return jax.device_put(np.asarray(_gram(kernel, *padded))[: len(x), : len(z)])
+        return take_rows(_gram(kernel, *padded), slice(len(x)), slice(len(z)))
 
     def __add__(self, other: "Kernel") -> "Sum":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented

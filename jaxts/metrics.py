@@ -23,6 +23,7 @@ from jaxts._core import (
     StatusError,
     Values,
     as_floats,
+    as_number,
     as_positive,
     as_probability,
     compiled,
@@ -187,8 +188,7 @@ class _Targets:
 
     def level(self, level: Any) -> Any:
         """The checked nominal coverage, at the targets' precision."""
-        if as_probability(level, "level").ndim:
-            raise ValueError("`level` must be one number. Use `jax.vmap` for several.")
+        as_number(as_probability(level, "level"), "level", low=0)
         return self.xp.asarray(level, self.values.dtype)
 
     def mean(self, values: Any) -> Any:

@@ -25,7 +25,7 @@ from jaxts._core._inputs import (
     narrow,
     refuse_signs,
 )
-from jaxts._core._padding import pad_back, pad_front, padded_length, take_rows
+from jaxts._core._padding import own_rows, pad_back, pad_front, padded_length, take_rows
 from jaxts._core._prediction import (
     JohnsonPrediction,
     LocationScalePrediction,
@@ -34,7 +34,7 @@ from jaxts._core._prediction import (
     pointwise,
 )
 from jaxts._core._progress import progress_bar
-from jaxts._core._scaling import Scaling, fit_scaling, masked_mean, safe_sqrt
+from jaxts._core._scaling import Scaling, fit_scaling, masked_mean, masked_range, safe_sqrt
 from jaxts._core._settings import (
     as_count,
     as_number,
@@ -56,7 +56,7 @@ from jaxts._core._status import (
     worst,
 )
 from jaxts._core._storable import STORABLE_CLASSES, storable
-from jaxts._core._threads import concurrent_calls, in_threads
+from jaxts._core._threads import concurrent_calls, in_threads, map_in_threads
 from jaxts._core._time_index import (
     TIME_INDEX,
     as_time_index,
@@ -68,6 +68,7 @@ from jaxts._core._time_index import (
 )
 from jaxts._core._times import TimeKind, as_times, from_days
 from jaxts._core._transforms import (
+    array_module,
     choose,
     compiled,
     compiled_for_one_use,
@@ -102,6 +103,7 @@ __all__ = [
     "StatusWarning",
     "TimeKind",
     "Values",
+    "array_module",
     "as_count",
     "as_floats",
     "as_matrix",
@@ -145,12 +147,15 @@ __all__ = [
     "is_key",
     "is_traced",
     "judged",
+    "map_in_threads",
     "masked_mean",
+    "masked_range",
     "matching_order",
     "member_by_member",
     "narrow",
     "non_finite",
     "number_status",
+    "own_rows",
     "pad_back",
     "pad_front",
     "padded_length",

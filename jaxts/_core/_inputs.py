@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
+from jaxts._core._scaling import masked_range
 from jaxts._core._status import Status, StatusError, flag, worst
 from jaxts._core._time_index import check_time_index, time_column
 from jaxts._core._transforms import is_traced
@@ -172,9 +173,7 @@ def refuse_signs(count: str) -> NoReturn:
 
 def data_status(values: Array) -> Int[Array, ""]:
     """The traced twin of the checks in `narrow` and `check_resolution`, column by column."""
-    finite = jnp.isfinite(values)
-    low = jnp.min(values, axis=0, where=finite, initial=jnp.inf)
-    high = jnp.max(values, axis=0, where=finite, initial=-jnp.inf)
+    low, high = masked_range(values, jnp.isfinite(values))
     step = jnp.finfo(values.dtype).eps * jnp.maximum(jnp.abs(low), jnp.abs(high))
     coarse = (high > low) & (high - low < _MIN_SPAN_IN_EPSILONS * step)
     return worst(

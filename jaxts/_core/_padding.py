@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Bool, Int
 
 from jaxts._core._inputs import Values
 from jaxts._core._transforms import is_traced
@@ -32,11 +32,19 @@ def pad_back(values: Values, length: int, fill: float = np.nan) -> Values:
     return pad_front(values[::-1], length, fill)[::-1]
 
 
-def take_rows(result: Any, rows: slice) -> Any:
-    """Undo padding in a pytree. On the host, since slicing in JAX compiles for every length."""
+def own_rows(lengths: Int[np.ndarray, " series"]) -> Bool[np.ndarray, "series rows"]:
+    """The rows that are not padding, if `pad_front` brings each series to the longest."""
+    return np.arange(lengths.max(), 0, -1) <= lengths[:, None]
+
+
+def take_rows(result: Any, *rows: slice) -> Any:
+    """Undo padding in a pytree, with one slice for each leading axis. Scalars pass through.
+
+    It works on the host, since slicing in JAX compiles for every length.
+    """
 
     def cut(leaf: Array) -> Array:
-        if leaf.ndim == 0 or rows.indices(len(leaf)) == (0, len(leaf), 1):
+        if all(own.indices(n) == (0, n, 1) for own, n in zip(rows, leaf.shape, strict=False)):
             return leaf
         return leaf[rows] if is_traced(leaf) else jax.device_put(np.asarray(leaf)[rows])
 

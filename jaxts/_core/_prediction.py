@@ -75,7 +75,7 @@ def pointwise(
     flat = structure.unflatten([*padded[: len(parameters)], np.int32(0)])
 
     def restored(result: Array) -> Array:
-        own = np.asarray(result)[..., -size:]
+        own = np.asarray(result)[..., len(padded[0]) - size :]
         return jax.device_put(own.reshape(*own.shape[:-1], *shape))
 
     return jax.tree.map(restored, function(flat, *padded[len(parameters) :], **shared))

@@ -15,6 +15,12 @@ def masked_mean(values: Array, mask: Bool[Array, "..."], axis: int | None = 0) -
     return jnp.sum(jnp.where(mask, values, 0), axis=axis) / jnp.maximum(count, 1)
 
 
+def masked_range(values: Array, mask: Bool[Array, "..."], axis: int = 0) -> tuple[Array, Array]:
+    """The least and the greatest of the values under `mask`, or inf and -inf if there are none."""
+    low = jnp.min(values, axis=axis, where=mask, initial=jnp.inf)
+    return low, jnp.max(values, axis=axis, where=mask, initial=-jnp.inf)
+
+
 def safe_sqrt(values: Array) -> Array:
     """The square root, with value and gradient 0 at and below zero. NaN stays NaN."""
     vanishes = values <= 0

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,8 +12,13 @@ import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from jaxts._core._progress import progress_bar
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Each holds the working memory of one call.
+_MOST_THREADS = 4
 
 
 def concurrent_calls() -> int:
@@ -41,6 +46,33 @@ def in_threads(
             yield pool.map(run, items)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def map_in_threads(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    unit: str = "",
+    progress: bool = False,
+) -> list[Result]:
+    """`function` of each item, fetched to the host. On a CPU, each core takes its own items."""
+
+    def run(item: Item) -> Result:
+        return jax.device_get(function(item))
+
+    # The first item compiles, which is no guide to the time that the others will take.
+    results = list(map(run, items[:1]))
+    if len(items) < 2:
+        return results
+    threads = min(concurrent_calls(), _MOST_THREADS)
+    with (
+        progress_bar(len(items), unit, progress) as bar,
+        in_threads(run, items[1:], threads) as rest,
+    ):
+        bar.update(len(results))
+        for result in rest:
+            results.append(result)
+            bar.update()
+    return results
 
 
 @functools.lru_cache(maxsize=1)

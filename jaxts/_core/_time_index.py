@@ -33,8 +33,8 @@ def check_time_index(data: Any, name: str, sequence: Any = None) -> None:
         return
     starts = np.flatnonzero(np.diff(sequence)) + 1 if isinstance(sequence, np.ndarray) else []
     for start, stop in zip([0, *starts], [*starts, len(index)], strict=True):
-        fault = _fault(index[start:stop])
-        if fault:
+        part = index[start:stop]
+        if not (len(starts) and _rises_evenly(part)) and (fault := _fault(part)):
             raise ValueError(
                 f"The time index of `{name}` {fault}, so its rows are not evenly spaced. "
                 "Put them on a regular grid with `jaxts.frames.to_grid`, or pass `times=` where "
@@ -82,7 +82,8 @@ def as_time_index(index: Any) -> Any:
     if index.dtype.kind != "O":
         return None
     known = index.dropna()
-    if is_iso_text(known):
+    # A stray word among the dates becomes a missing stamp, which the caller refuses.
+    if is_iso_text(known[:1]):
         return pd.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
     if known.inferred_type in ("date", "datetime"):
         return pd.to_datetime(index, utc=known.inferred_type == "datetime")
@@ -117,13 +118,14 @@ def _rises_evenly(index: Any) -> bool:
 
 
 def _fault(index: Any) -> str | None:
+    """What is wrong with an index that does not rise evenly, unless it follows the calendar."""
     if index.hasnans:
         return "has missing stamps"
     if index.has_duplicates:
         return f"repeats {index[index.duplicated()][0]}"
     if not index.is_monotonic_increasing:
         return "is not sorted"
-    if len(index) < 3 or _rises_evenly(index):
+    if len(index) < 3:
         return None
     return None if implied_step(index) or _is_monthly(index) else "has uneven steps"
 

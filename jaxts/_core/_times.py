@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxts._core._inputs import Values, as_vector
-from jaxts._core._time_index import as_time_index, is_iso_text
+from jaxts._core._time_index import as_time_index
 from jaxts._core._transforms import is_traced
 
 TimeKind = Literal["numbers", "dates", "durations"]
@@ -41,8 +41,6 @@ def _parsed(cells: np.ndarray, name: str) -> np.ndarray:
 
     given = pd.Index(cells.ravel().tolist())
     index = as_time_index(given)
-    if index is None and is_iso_text(given.dropna()[:1]):
-        index = pd.to_datetime(given, format="ISO8601", utc=True, errors="coerce")
     if index is None:
         return cells
     if len(invalid := given[index.isna() & given.notna()]):

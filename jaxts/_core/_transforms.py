@@ -67,6 +67,11 @@ def is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
+def array_module(*values: Any) -> Any:
+    """NumPy for concrete values, which spares a compilation for every length. Otherwise JAX's."""
+    return jnp if is_traced(values) else np
+
+
 def is_key(leaf: Any) -> bool:
     """Whether `leaf` is an array of random keys, which NumPy cannot hold."""
     return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

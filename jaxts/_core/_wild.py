@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core._scaling import masked_mean
+from jaxts._core._scaling import masked_mean, masked_range
 from jaxts._core._status import Status, flag
 from jaxts._core._transforms import is_traced
 
@@ -58,9 +58,7 @@ def find_sentinels(
     kept, status = without_wild_values(table, zero)
     wild, values = jnp.isfinite(table) & jnp.isnan(kept), jax.lax.stop_gradient(table)
     largest = jnp.finfo(table.dtype).max
-    lowest = jnp.min(values, axis=0, where=wild, initial=largest)
-    highest = jnp.max(values, axis=0, where=wild, initial=-largest)
-    return kept, jnp.stack([lowest, highest]), status
+    return kept, jnp.clip(jnp.stack(masked_range(values, wild)), -largest, largest), status
 
 
 def without_sentinels(values: Table, sentinels: Float[Array, "2 *variables"] | None) -> Table:
@@ -128,5 +126,6 @@ def _same_sentinel(table: Array, seen: Array, wild: Array, zero: Array) -> Array
 
 
 def _bounds(table: Array, where: Array) -> tuple[Array, Array]:
-    low = jnp.min(table, axis=0, where=where, initial=jnp.inf, keepdims=True)
-    return low, jnp.max(table, axis=0, where=where, initial=-jnp.inf, keepdims=True)
+    """`masked_range` as rows, which broadcast against the table."""
+    low, high = masked_range(table, where)
+    return low[None], high[None]

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxts import dbn
-from jaxts._core import as_count, as_positive, as_probability, compiled, is_traced
+from jaxts._core import array_module, as_count, as_positive, as_probability, compiled
 
 
 class Regimes(NamedTuple):
@@ -70,12 +70,12 @@ def regime_switches(
     states, values = [], []
     for index, (number, rows) in enumerate(schedule):
         network = networks[as_count(number, "schedule", 0, len(networks) - 1)]
-        xp = jnp if is_traced(values) else np
+        xp = array_module(values)
         history = xp.concatenate(values) if values else None
         path = dbn.simulate(jax.random.fold_in(key, index), network, rows, history=history)
         states.append(path.states)
         values.append(path.values)
-    xp = jnp if is_traced(values) else np
+    xp = array_module(values)
     numbers, lengths = np.transpose(schedule)
     states, values = jax.device_put((xp.concatenate(states), xp.concatenate(values)))
     return Regimes(states, values, np.repeat(numbers, lengths))

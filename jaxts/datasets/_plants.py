@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxts._core import as_count, as_number, compiled
+from jaxts._core import as_number, compiled
 from jaxts.datasets._lengths import simulated_rows
 
 Series = Float[Array, "*batch length"]
@@ -57,9 +57,9 @@ def hammerstein(key: PRNGKeyArray, length: int, noise: Any = 0.1) -> Hammerstein
     The poles are 0.98 exp(±i), 0.98 exp(±1.6i) and 0.97 exp(±0.4i), b is (1, 0.8, 0.3, 0.4), and x
     has variance 2. `noise` is the standard deviation of e as a share of that of f(x).
     """
-    return _hammerstein(
-        key, as_number(noise, "noise", low=0, high=100), length=as_count(length, "length")
-    )
+    noise = as_number(noise, "noise", low=0, high=100)
+    series = simulated_rows(_hammerstein, key, noise, length=length)
+    return HammersteinLog(*series, *jax.device_put([np.array(c, noise.dtype) for c in (_A, _B)]))
 
 
 def multimode(key: PRNGKeyArray, length: int, noise: Any = 0.1, dwell: Any = 60) -> MultimodeLog:
@@ -88,9 +88,9 @@ def drifting(key: PRNGKeyArray, length: int, noise: Any = 0.1, drift: Any = 1.0)
 
 
 @compiled
-def _hammerstein(key: PRNGKeyArray, noise: Array, *, length: int) -> HammersteinLog:
+def _hammerstein(key: PRNGKeyArray, noise: Array, *, length: int) -> tuple[Array, Array, Array]:
     dtype = noise.dtype
-    white, errors = jax.random.normal(key, (2, _TRANSIENT + length), dtype)
+    white, errors = jax.random.normal(key, (_TRANSIENT + length, 2), dtype).T
     x, a, b = math.sqrt(2) * white, jnp.asarray(_A, dtype), jnp.asarray(_B, dtype)
     mapped = x**2 * jnp.sinc(x)
     drive = jnp.convolve(mapped, b)[: len(x)] + noise * _MAP_STD * errors
@@ -100,7 +100,7 @@ def _hammerstein(key: PRNGKeyArray, noise: Array, *, length: int) -> Hammerstein
         return jnp.append(y, past[:-1]), y
 
     _, y = jax.lax.scan(step, jnp.zeros_like(a), drive)
-    return HammersteinLog(x[_TRANSIENT:], y[_TRANSIENT:], mapped[_TRANSIENT:], a, b)
+    return x[_TRANSIENT:], y[_TRANSIENT:], mapped[_TRANSIENT:]
 
 
 @compiled

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxts._core import as_count, as_number, compiled, padded_length, take_rows
+from jaxts._core import as_count, as_number, compiled, take_rows
+from jaxts.datasets._lengths import standard_length
 
 _TRANSIENT = 50
 _MAX_ATTRIBUTES, _MAX_CLASSES = 512, 64
@@ -46,7 +47,7 @@ def switching_network(
         key,
         stay,
         as_number(separation, "separation", stay.dtype),
-        length=padded_length(length, per_octave=4),
+        length=standard_length(length, (key, stay, separation)),
         attributes=as_count(num_attributes, "num_attributes", maximum=_MAX_ATTRIBUTES),
         classes=as_count(num_classes, "num_classes", 2, _MAX_CLASSES),
     )

@@ -14,6 +14,7 @@ from jaxtyping import Float
 from jaxts._core import (
     Names,
     Values,
+    array_module,
     as_floats,
     as_matrix,
     check_time_index,
@@ -237,12 +238,12 @@ def wide_table(columns: Columns, data: Any, name: str, sequence: Values | None =
         each = [
             _as_numbers(*own, name) for own in zip(raw, columns.names, columns.labels, strict=True)
         ]
-        table = (jnp if is_traced(each) else np).stack(each, axis=1)
+        table = array_module(each).stack(each, axis=1)
     else:
         table = as_floats(raw.T, name)
     if not any(columns.labels):
         return table
-    xp = jnp if is_traced(table) else np
+    xp = array_module(table)
     numbers = columns.label_values(max(len(own or ()) for own in columns.labels), table.dtype)
     states = xp.where(np.isnan(numbers[None, :, 0]) | xp.isinf(table), table, np.nan)
     for state in reversed(range(numbers.shape[1])):

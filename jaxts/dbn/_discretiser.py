@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxts._core import (
     Status,
     Values,
+    array_module,
     as_count,
     as_floats,
     check_resolution,
@@ -73,7 +74,7 @@ class Discretiser(eqx.Module):
     @property
     def num_states(self) -> Int[Array, " variables"]:
         """How many states each variable has. Tied edges merge, so a dead sensor has one."""
-        xp: Any = jnp if is_traced(self.edges) else np
+        xp = array_module(self.edges)
         return 1 + xp.sum(xp.asarray(self.edges) < np.inf, axis=-1, dtype=np.int32)
 
     @property

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Values, as_count, as_floats, is_traced, narrow
+from jaxts._core import Values, array_module, as_count, as_floats, is_traced, narrow
 from jaxts.dbn._columns import read_column
 from jaxts.dbn._network import Network
 
@@ -44,7 +44,7 @@ def as_known(model: Network, states: Readings | None, values: Readings | None) -
                 stated[variable, lag] = _as_state(model, variable, reading)
             else:
                 measured[variable, lag] = _as_value(reading, columns.title(variable), dtype)
-    xp: Any = jnp if is_traced(list(measured.values()), list(stated.values())) else np
+    xp = array_module(list(measured.values()), list(stated.values()))
     nodes: Any = np.array([*measured, *stated], np.int32).reshape(-1, 2)
     variables, lags = nodes.T
     known = Known(

@@ -10,10 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Status, StatusError, as_count, as_number, compiled, report, storable
+from jaxts._core import (
+    Status,
+    StatusError,
+    as_count,
+    as_number,
+    compiled,
+    map_in_threads,
+    report,
+    storable,
+)
 from jaxts.dbn._changes import Change, describe_change, refuse_tracing
 from jaxts.dbn._climb import climb
-from jaxts.dbn._jobs import each
 from jaxts.dbn._network import GaussianNetwork, Network, read_rows
 from jaxts.dbn._parameters import estimate
 from jaxts.dbn._problem import Options, learning_problem, make_scorer
@@ -143,7 +151,7 @@ def fit_monitor(
     def evidence_in(span: slice) -> Array:
         return _check(network, problem.rules, values[span], position[span])[0]
 
-    evidence = np.stack(each(evidence_in, spans, " windows", progress))
+    evidence = np.stack(map_in_threads(evidence_in, spans, " windows", progress))
     rarity = math.log(values.shape[1] / rate)
     usual = np.mean(evidence, axis=0) + rarity * np.std(evidence, axis=0, ddof=1)
     limits = np.maximum(usual, rarity + 1).astype(values.dtype)
@@ -172,7 +180,7 @@ def watch(monitor: Monitor, rows: Any, *, progress: bool = True) -> tuple[Monito
     def check(stop: int) -> tuple[Array, ...]:
         return _check(monitor.network, monitor.rules, joined[stop : stop + span], position)
 
-    for index, found in enumerate(each(check, stops.tolist(), " checks", progress)):
+    for index, found in enumerate(map_in_threads(check, stops.tolist(), " checks", progress)):
         evidence[index], parents[index], lags[index] = found
     alarm = evidence > np.asarray(monitor.limits)
     stream = {

@@ -6,9 +6,9 @@ from typing import Any
 import equinox as eqx
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Values, as_sequence_id, is_traced, judged, storable
+from jaxts._core import Values, array_module, as_sequence_id, is_traced, judged, storable
 from jaxts.fmdbn._labels import Classes, encode, extended, read_labels
-from jaxts.fmdbn._transformations import UNKNOWN, array_module, targets_and_newest
+from jaxts.fmdbn._transformations import UNKNOWN, targets_and_newest
 
 
 @storable("fmdbn.Classification")

@@ -5,13 +5,13 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
 from jaxts._core import (
     Names,
     Values,
+    array_module,
     as_named_matrix,
     as_sequence_id,
     check_aligned,
@@ -144,7 +144,7 @@ def with_classes(model: Model, classes: Classes) -> Model:
 
     def padded(array: Any, like: Any) -> Any:
         widths = [(0, new - old) for new, old in zip(like.shape, array.shape, strict=True)]
-        return (jnp if is_traced(array) else np).pad(array, widths) if widths else array
+        return array_module(array).pad(array, widths) if widths else array
 
     stream = dataclasses.replace(model.stream, pool=jax.tree.map(padded, pool, larger))
     return dataclasses.replace(model, stream=stream, classes=classes)

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-
-from jaxts._core import as_named_row, is_traced, narrow, report
+from jaxts._core import array_module, as_named_row, narrow, report
 from jaxts.fmdbn._classification import Classification
 from jaxts.fmdbn._labels import extended
 from jaxts.fmdbn._model import Model, feed, read_rows, single, with_classes
@@ -79,7 +76,7 @@ def _follow(
 def _as_column(value: Any, name: str) -> Any:
     if value is None:
         return None
-    column = (jnp if is_traced(value) else np).ravel(value)
+    column = array_module(value).ravel(value)
     if len(column) != 1:
         raise ValueError(f"`{name}` must be one value, but has {len(column)}. Use `run`.")
     return column

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxts._core import (
     Values,
+    array_module,
     as_count,
     as_matrix,
     as_sequence_id,
@@ -134,11 +135,6 @@ def shifted(values: Any, steps: Any, sequence: Any, fill: float) -> Any:
     moved[target], moved[rest] = values[source], fill
     moved[target][(sequence[target] != sequence[source]).nonzero()] = fill
     return moved
-
-
-def array_module(*values: Any) -> Any:
-    """NumPy for concrete values, which spares a compilation for every length."""
-    return jnp if is_traced(values) else np
 
 
 def _rises(values: Values, sequence: Values) -> Values:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from jaxts._core import as_vector
+from jaxts._core import as_vector, own_rows
 from jaxts.frames._log import read_log
 from jaxts.frames._native import Library, to_pandas
 from jaxts.frames._regular import Combine, regular_rows
@@ -97,8 +97,3 @@ def to_panel(
         values[..., position][own] = as_vector(cells, str(name))
     assert log.series is not None
     return Panel(values, log.series.names, tuple(table.columns), tuple(times), step, library)
-
-
-def own_rows(lengths: Int[np.ndarray, " series"]) -> Bool[np.ndarray, "series rows"]:
-    """The rows of a panel that are not padding."""
-    return np.arange(lengths.max(), 0, -1) <= lengths[:, None]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxts._core import Prediction, check_time_index
+from jaxts._core import Prediction, check_time_index, own_rows
 from jaxts.frames._native import Library, to_library, to_pandas
-from jaxts.frames._panel import Panel, own_rows
+from jaxts.frames._panel import Panel
 from jaxts.frames._result_columns import Columns, prediction_columns, record_columns
 from jaxts.frames._stamps import as_stamps, has_time_index, indexed_by_time
 from jaxts.frames._steps import following

@@ -17,6 +17,8 @@ from jaxts.kdbn._cells import past_blocks, within_memory
 from jaxts.kdbn._linear import LinearNetwork, filter_history
 
 LEVEL_DECAY = 0.92
+# Older rows have weights under 1e-7.
+_LEVEL_ROWS = 196
 # In standard deviations of the training data's level.
 _FAMILIAR_LEVELS = 2.0
 # An offset of this many standard errors is as likely to be real as not.
@@ -122,9 +124,14 @@ def recency(length: int, decay: float, dtype: jnp.dtype) -> Float[Array, " lengt
 
 def _level(table: Float[Array, "rows channels"]) -> Float[Array, " channels"]:
     """An exponentially weighted mean that ends at each channel's last observation."""
-    observed = ~jnp.isnan(table)
-    rows = jnp.arange(len(table), dtype=jnp.int32)[:, None]
-    age = jnp.abs(jnp.max(jnp.where(observed, rows, 0), axis=0, keepdims=True) - rows)
-    weights = jnp.where(observed, jnp.exp(age.astype(table.dtype) * math.log(LEVEL_DECAY)), 0)
-    total = jnp.sum(weights * jnp.where(observed, table, 0), axis=0)
-    return total / jnp.maximum(jnp.sum(weights, axis=0), 1)
+    span, rows = min(len(table), _LEVEL_ROWS), jnp.arange(len(table), dtype=jnp.int32)
+
+    def of_channel(values: Array) -> Array:
+        last = jnp.max(jnp.where(jnp.isnan(values), 0, rows))
+        start = jnp.maximum(last + 1 - span, 0)
+        values = jax.lax.dynamic_slice_in_dim(values, start, span)
+        age = jnp.abs(last - start - rows[:span]).astype(table.dtype)
+        weights = jnp.where(jnp.isnan(values), 0, jnp.exp(age * math.log(LEVEL_DECAY)))
+        return weights @ jnp.where(jnp.isnan(values), 0, values) / jnp.maximum(jnp.sum(weights), 1)
+
+    return jax.vmap(of_channel, 1)(table)

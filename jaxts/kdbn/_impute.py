@@ -16,6 +16,7 @@ from jaxts._core import (
     as_vector,
     compiled,
     in_transform,
+    own_rows,
     pad_front,
     padded_length,
     report,
@@ -79,7 +80,7 @@ def _in_one_program(
     """A loop over the sequences, each padded to the longest."""
     if len(lengths) == 1:
         return _impute(model, table, method=method)
-    real = np.arange(lengths.max(), 0, -1)[None] <= lengths[:, None]
+    real = own_rows(lengths)
     stacked = jnp.full((*real.shape, table.shape[1]), jnp.nan, table.dtype).at[real].set(table)
     parts = jax.lax.map(functools.partial(_impute, model, method=method), stacked)
     joined = jax.tree.map(lambda leaf: leaf[real] if leaf.ndim == 2 else leaf, parts)

@@ -20,6 +20,8 @@ _FAST_DECAY = 0.8
 _SLOW_DECAY = 0.97
 # In pairs of errors of the usual size.
 _UNCORRELATED_PRIOR = 4.0
+# Older errors have weights under 1e-4, which that prior drowns.
+_ECHO_ROWS = 320
 
 
 @storable("kdbn.KernelExpert")
@@ -100,7 +102,7 @@ def read_signals(
         drift=drift,
         fast_errors=_tally(errors, _FAST_DECAY),
         slow_errors=slow_errors,
-        echo=_echo(errors),
+        echo=_echo(errors[-_ECHO_ROWS:]),
         replay=replay(network, periods, past - drift.applied[None], expected_size),
         kernel=KernelForecast(mean, std, Tally(zero, zero), trust=zero),
     )

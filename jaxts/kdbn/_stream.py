@@ -1,7 +1,7 @@
 """Forecasting as observations arrive, with interval widths recalibrated on the way."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from jaxts._core import (
     LocationScalePrediction,
     Values,
+    array_module,
     as_count,
     as_floats,
     as_named_row,
@@ -20,7 +21,7 @@ from jaxts._core import (
     compiled,
     has_failed,
     in_transform,
-    is_traced,
+    map_in_threads,
     narrow,
     number_status,
     pad_back,
@@ -44,6 +45,14 @@ _ROWS_AT_ONCE = 64
 
 # The part of a stream that the recalibration changes.
 _State = tuple[LocationScalePrediction, Widths]
+
+
+class _Chunk(NamedTuple):
+    """Some rows after their context, the inputs known after each, and how many are real."""
+
+    joined: Float[Array, "context+rows channels"]
+    futures: Values
+    count: Any
 
 
 @storable("kdbn.Stream")
@@ -137,26 +146,42 @@ def run(
                 f"`future_inputs` must have shape {(rows, horizon, channels - 1)}, which is rows "
                 f"by horizon by inputs, but has {known.shape}."
             )
-        futures = (jnp if is_traced(known) else np).concatenate([known, futures[..., :1]], axis=2)
-    # Plain calls go a chunk at a time, so that one compilation serves every length.
-    padded = _ROWS_AT_ONCE * max(1, -(-rows // _ROWS_AT_ONCE))
-    table, futures = pad_back(table, padded), pad_back(futures, padded)
-    length = padded if in_transform(stream, table, futures) else _ROWS_AT_ONCE
-    model, state, past, parts = (
-        stream.model.pruned,
-        (stream.prediction, stream.widths),
-        stream.past,
-        [],
-    )
-    for first in range(0, padded, length):
-        chunk = table[first : first + length], futures[first : first + length]
-        state, past, part = _run(model, state, past, *chunk, np.int32(min(rows - first, length)))
-        parts.append(part)
-    predictions = jax.tree.map(lambda *a: np.concatenate(a), *parts) if parts[1:] else parts[0]
+        futures = array_module(known).concatenate([known, futures[..., :1]], axis=2)
+    state, past, predictions = _in_chunks(stream, table, futures)
     predictions = take_rows(predictions, slice(rows))
     if rows:
         report(predictions)
     return report(Stream(stream.model, *state, past, state[0].status)), predictions
+
+
+def _in_chunks(
+    stream: Stream, table: Values, futures: Values
+) -> tuple[_State, Float[Array, "context channels"], LocationScalePrediction]:
+    """Plain calls go a chunk at a time, so that one compilation serves every length."""
+    rows, traced = len(table), in_transform(stream, table, futures)
+    padded = _ROWS_AT_ONCE * max(1, -(-rows // _ROWS_AT_ONCE))
+    table, futures = pad_back(table, padded), pad_back(futures, padded)
+    model, past, length = stream.model.pruned, stream.past, padded if traced else _ROWS_AT_ONCE
+    chunks = []
+    for first in range(0, padded, length):
+        own, count = slice(first, first + length), np.int32(min(rows - first, length))
+        joined, past = _joined(model.sentinels, past, table[own], count)
+        chunks.append(_Chunk(joined, futures[own], count))
+
+    def forecast(chunk: _Chunk) -> LocationScalePrediction:
+        return _forecast_each(model, chunk.joined, chunk.futures)
+
+    # Forecasts do not depend on the widths, so only the cheap recalibration is sequential.
+    raws = map(forecast, chunks) if traced else map_in_threads(forecast, chunks)
+    state, parts = (stream.prediction, stream.widths), []
+    for chunk, raw in zip(chunks, raws, strict=True):
+        state, part = _recalibrate_each(state, chunk.joined, raw, chunk.count)
+        parts.append(part)
+    return (
+        state,
+        past,
+        jax.tree.map(lambda *a: np.concatenate(a), *parts) if parts[1:] else parts[0],
+    )
 
 
 def _model_of(stream: Stream) -> Model:
@@ -210,22 +235,32 @@ def _with_status(prediction: LocationScalePrediction, status: Array) -> Location
 
 
 @compiled
-def _run(
-    model: Model, state: _State, past: Array, table: Array, futures: Array, count: Array
-) -> tuple[_State, Float[Array, "context channels"], LocationScalePrediction]:
-    # Forecasts do not depend on the widths, so only the cheap recalibration is sequential.
-    table = without_sentinels(table, model.sentinels)
-    everything = jnp.concatenate([past, table])
-    latest = _latest_observation(everything)
+def _joined(
+    sentinels: Array | None, past: Array, table: Array, count: Array
+) -> tuple[Float[Array, "context+rows channels"], Float[Array, "context channels"]]:
+    """The past followed by the new rows, and the past that the first `count` of those leave."""
+    joined = jnp.concatenate([past, without_sentinels(table, sentinels)])
+    return joined, _context(joined, _latest_observation(joined), CONTEXT + count)
+
+
+@compiled
+def _forecast_each(model: Model, joined: Array, futures: Array) -> LocationScalePrediction:
+    latest = _latest_observation(joined)
 
     def forecast(row: Array, future: Array) -> LocationScalePrediction:
-        return _forecast(model, _context(everything, latest, CONTEXT + row + 1), future)
+        return _forecast(model, _context(joined, latest, CONTEXT + row + 1), future)
 
+    rows = jnp.arange(len(futures), dtype=jnp.int32)
+    return jax.lax.map(lambda case: forecast(*case), (rows, futures), batch_size=_ROWS_AT_ONCE)
+
+
+@compiled
+def _recalibrate_each(
+    state: _State, joined: Array, raw: LocationScalePrediction, count: Array
+) -> tuple[_State, LocationScalePrediction]:
     def step(state: _State, inputs: tuple) -> tuple[_State, LocationScalePrediction]:
         row, values, raw = inputs
         return choose(row < count, _absorb(state, values[None], raw), state), state[0]
 
-    rows = jnp.arange(len(table), dtype=jnp.int32)
-    raw = jax.lax.map(lambda case: forecast(*case), (rows, futures), batch_size=_ROWS_AT_ONCE)
-    state, predictions = jax.lax.scan(step, state, (rows, table, raw))
-    return state, _context(everything, latest, CONTEXT + count), predictions
+    table = joined[CONTEXT:]
+    return jax.lax.scan(step, state, (jnp.arange(len(table), dtype=jnp.int32), table, raw))

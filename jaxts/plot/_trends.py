@@ -105,7 +105,9 @@ def transition_chart(
     for i, (density, interval) in enumerate(zip(densities, intervals, strict=True)):
         name, colour = f"{sequence[i]} to {sequence[i + 1]}", f"C{i}"
         steps = np.pad(density, (0, 1))
-        ax.fill_between(knots, steps, step="post", color=colour, alpha=0.6, lw=0, label=name)
+        # Hatching shows both of two densities that coincide.
+        style = {"facecolor": (colour, 0.3), "hatch": "/\\|-"[i % 4] * 3, "edgecolor": colour}
+        ax.fill_between(knots, steps, step="post", lw=0, label=name, **style)
         ax.plot(interval, [-0.05 * (i + 1)] * 2, "|-", color=colour)
     ax.set(yticks=[], ylabel="density", xlim=(knots[0], knots[-1]))
     shorten_dates(ax, knots)

@@ -7,9 +7,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import Scaling, Status, data_status, fit_scaling, flag, storable, worst
+from jaxts._core import (
+    Scaling,
+    Status,
+    data_status,
+    fit_scaling,
+    flag,
+    masked_range,
+    storable,
+    worst,
+)
 from jaxts.screening._blocks import map_columns
-from jaxts.screening._wild import are_rare, extremes, sentinel_bounds, without_spikes
+from jaxts.screening._wild import are_rare, sentinel_bounds, without_spikes
 
 MIN_ROWS = 6
 ROWS_NEEDED = f"At least one column needs {MIN_ROWS} values."
@@ -81,7 +90,7 @@ def survey(rows: Float[Array, "rows channels"]) -> Survey:
 def _survey_channel(readings: Float[Array, " rows"], bounds: Float[Array, " 2"]) -> Survey:
     finite, values = jnp.isfinite(readings), jax.lax.stop_gradient(readings)
     tame = without_spikes(values, (values > bounds[0]) & (values < bounds[1]))
-    low, high = extremes(values, tame)
+    low, high = masked_range(values, tame)
     known = jnp.sum(tame) >= MIN_ROWS
     varies = known & (high > low)
     scaling = fit_scaling(jnp.where(tame, readings, jnp.nan))

@@ -2,10 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from jaxts._core import Values, as_matrix, column_names, is_traced, matching_order
+from jaxts._core import Values, array_module, as_matrix, column_names, is_traced, matching_order
 from jaxts.screening._episodes import Kind
 from jaxts.screening._screen import Result
 
@@ -72,7 +71,7 @@ def as_gaps(result: Result, series: Any) -> Values:
             f"`series` must be the one that was screened, of shape {faulty.shape}, "
             f"but has {values.shape}."
         )
-    xp = jnp if is_traced(values, faulty) else np
+    xp = array_module(values, faulty)
     order = matching_order(column_names(series, "series"), result.names, "series")
     faulty = xp.asarray(faulty)
     return xp.where(faulty if order is None else faulty[:, np.argsort(order)], np.nan, values)

@@ -11,6 +11,7 @@ from jaxts._core import (
     Names,
     Status,
     Values,
+    array_module,
     as_matrix,
     as_number,
     as_sequence_id,
@@ -95,7 +96,7 @@ def sequence_starts(data: Any, name: str, sequence_id: Any, rows: int) -> Values
     """Which rows begin a new sequence, the first row aside. An uneven time index is refused."""
     sequence = as_sequence_id(sequence_id, rows)
     check_time_index(data, name, sequence)
-    xp = np if isinstance(sequence, np.ndarray) else jnp
+    xp = array_module(sequence)
     return xp.diff(sequence, prepend=sequence[:1]) != 0
 
 

@@ -18,6 +18,7 @@ from jaxts._core import (
     end_codes,
     has_failed,
     is_traced,
+    masked_range,
     report,
     storable,
     unnamed,
@@ -31,12 +32,13 @@ from jaxts.screening._inputs import check_model, matched_table, query_status, se
 from jaxts.screening._limits import FEW_ROWS
 from jaxts.screening._memory import run_lengths
 from jaxts.screening._stream import stream
-from jaxts.screening._wild import extremes
 
 MAX_FAULTS = 8
 _LONGEST_PATIENCE = 1000
 # A reading this many standard deviations out needs no witness.
 _IMPOSSIBLE = 1000
+# This many channels with one abnormal, negative reading show a sentinel.
+_WITNESSES = 3
 
 
 class Verdict(enum.IntEnum):
@@ -187,8 +189,18 @@ def _sentinels(model: Model, rows: Array) -> Bool[Array, "rows channels"]:
 
 def _one_code(rows: Array, far: Array) -> Bool[Array, "rows channels"]:
     """Each row's `far` cells, if all hold one value other than zero, as a new sentinel would."""
-    low, high = extremes(jax.lax.stop_gradient(rows), far, axis=1)
+    low, high = masked_range(jax.lax.stop_gradient(rows), far, axis=1)
     return far & ((low == high) & (low != 0))[:, None]
+
+
+def _negative_code(rows: Array, abnormal: Array) -> Bool[Array, "rows channels"]:
+    """The cells with a row's least value, if that is negative and `abnormal` in several channels.
+
+    Real readings do not agree exactly, unless they rest at zero or at the top of a range.
+    """
+    least = masked_range(jax.lax.stop_gradient(rows), abnormal, axis=1)[0][:, None]
+    alike = (rows == least) & (least < 0)
+    return alike & (jnp.sum(alike & abnormal, axis=1, keepdims=True) >= _WITNESSES)
 
 
 @compiled_for_one_use
@@ -202,9 +214,10 @@ def _screen_block(
     (last, run), runs = run_lengths(state.last, state.run, rows, starts)
     stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
     sentinel = _sentinels(model, rows) & cells.observed
-    beyond_reach = (jnp.abs(cells.values) > _IMPOSSIBLE) & (channels.varies & ~manipulated)[None]
-    impossible = sentinel | beyond_reach
-    outage = sentinel | _one_code(rows, beyond_reach & ~sentinel)
+    distance = jnp.where((channels.varies & ~manipulated)[None], jnp.abs(cells.values), 0)
+    coded = sentinel | _negative_code(rows, distance > limits.cell) & cells.observed
+    impossible = coded | (distance > _IMPOSSIBLE)
+    outage = coded | _one_code(rows, impossible & ~coded)
     # Readings that rest at abnormal values may be a shutdown, so those must face the search.
     trusted = cells.observed & ~outage & ~(stuck & (jnp.abs(cells.values) < limits.cell))
     sudden = blame_sudden(normal, limits, manipulated, cells, trusted, max_faults)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxts._core import masked_mean, spread_rows, without_wild_values
+from jaxts._core import masked_mean, masked_range, spread_rows, without_wild_values
 
 # A reading this many mean absolute deviations out is a spike, if it is that rare.
 _FAR, _RARE_SHARE = 30, 0.01
@@ -17,8 +17,11 @@ def sentinel_bounds(rows: Float[Array, "rows channels"]) -> Float[Array, "2 chan
     chosen, filled = spread_rows(jnp.any(jnp.isfinite(rows), axis=1), _SAMPLE)
     sample = jnp.where(filled[:, None], jax.lax.stop_gradient(rows)[chosen], jnp.nan)
     kept = jnp.isfinite(without_wild_values(sample)[0])
-    low, high = extremes(sample, kept)
-    below, above = extremes(sample, sample < low[None]), extremes(sample, sample > high[None])
+    low, high = masked_range(sample, kept)
+    below, above = (
+        masked_range(sample, sample < low[None]),
+        masked_range(sample, sample > high[None]),
+    )
     return jnp.stack([below[1], above[0]])
 
 
@@ -32,7 +35,7 @@ def without_spikes(readings: Float[Array, " rows"], seen: Bool[Array, " rows"]) 
         tame = kept & (offset <= _FAR * masked_mean(offset, kept))
         rare = are_rare(count - jnp.sum(tame, dtype=count.dtype), count)
         # The blips of an otherwise constant channel are all that it does.
-        low, high = extremes(readings, tame)
+        low, high = masked_range(readings, tame)
         trimmed = rare & (high > low) & jnp.any(tame != kept)
         return jnp.where(trimmed, tame, kept), trimmed
 
@@ -42,9 +45,3 @@ def without_spikes(readings: Float[Array, " rows"], seen: Bool[Array, " rows"]) 
 
 def are_rare(wild: Float[Array, ""], readings: Float[Array, ""]) -> Bool[Array, ""]:
     return wild <= jnp.ceil(_RARE_SHARE * readings)
-
-
-def extremes(readings: Array, kept: Array, axis: int = 0) -> tuple[Array, Array]:
-    """The least and the greatest of the kept readings."""
-    low = jnp.min(readings, axis=axis, where=kept, initial=jnp.inf)
-    return low, jnp.max(readings, axis=axis, where=kept, initial=-jnp.inf)

@@ -15,6 +15,7 @@ from jaxts._core import (
     Status,
     StatusWarning,
     Values,
+    array_module,
     as_count,
     as_floats,
     check_resolution,
@@ -112,10 +113,10 @@ def backtest(
         prediction = _forecast(forecast, model, values, padded, key, horizon, context, batch_size)
         actual = _rows_before(outcomes, padded, length=horizon, lead=horizon)
         parts.append(_leading((actual, prediction), len(group)))
-    xp = jnp if is_traced(parts) else np
+    xp = array_module(parts)
     actual, prediction = jax.tree.map(lambda *leaves: xp.concatenate(leaves), *parts)
-    _check(prediction, actual)
-    actual = actual.reshape(prediction.mean.shape)
+    actual = _in_shape_of(prediction, actual)
+    _warn_of_doubts(prediction)
     return Backtest(*jax.device_put((origins, actual, prediction)))
 
 
@@ -161,15 +162,20 @@ def _forecast(
     return jax.lax.map(from_origin, origins, batch_size=batch_size)
 
 
-def _check(prediction: Prediction, actual: Values) -> None:
-    if prediction.mean.size != actual.size:
+def _in_shape_of(prediction: Prediction, actual: Values) -> Values:
+    mean = prediction.mean
+    if mean.size != actual.size:
         raise ValueError(
-            f"`forecast` gives shape {prediction.mean.shape[1:]}, but the rows that follow have "
+            f"`forecast` gives shape {mean.shape[1:]}, but the rows that follow have "
             f"{actual.shape[1:]}. If it forecasts one column, name it in `target`."
         )
+    return actual.reshape(mean.shape)
+
+
+def _warn_of_doubts(prediction: Prediction) -> None:
     if is_traced(prediction.status):
         return
     for code, count in zip(*np.unique(prediction.status, return_counts=True), strict=True):
         if code != Status.OK:
-            message = f"In {count} of {len(actual)} forecasts: {Status(code).message}"
+            message = f"In {count} of {len(prediction.status)} forecasts: {Status(code).message}"
             warnings.warn(message, StatusWarning, stacklevel=3)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
@@ -11,15 +10,12 @@ from jaxtyping import Array, Bool, Int
 from jaxts._core import (
     Status,
     Values,
+    array_module,
     as_count,
     as_number,
-    compiled,
     flag,
-    in_transform,
     is_traced,
     number_status,
-    pad_back,
-    padded_length,
     report,
     worst,
 )
@@ -83,36 +79,20 @@ def _checked(observed: Any, folds: int, gap: Any) -> tuple[Values, int, Values]:
 
 
 def _folds(observed: Values, gap: Values, initial: Values, folds: int, use_future: bool) -> Folds:
-    if in_transform(observed, gap, initial):
-        return _split(observed, gap, initial, folds=folds, use_future=use_future)
-    rows = len(observed)
-    padded = pad_back(observed, padded_length(rows, per_octave=4), False)
-    split = _split(padded, gap, initial, folds=folds, use_future=use_future)
-    train, test = (jax.device_put(np.asarray(mask)[:, :rows]) for mask in (split.train, split.test))
-    return Folds(train, test, split.status)
+    xp = array_module(observed, gap, initial)
+    so_far, count = xp.cumsum(observed, dtype=np.int32), xp.sum(observed, dtype=np.int32)
+    skipped = xp.round(initial * count.astype(initial.dtype)).astype(np.int32)
+    size, longer = xp.divmod(count - skipped, folds)
+    block = np.arange(folds + 1, dtype=np.int32)[:, None]
+    edges = skipped + block * size + xp.minimum(block, longer)
+    first, last = (xp.searchsorted(so_far, e).astype(np.int32) for e in (edges[:-1] + 1, edges[1:]))
 
-
-@compiled
-def _split(
-    observed: Values, gap: Values, initial: Values, *, folds: int, use_future: bool
-) -> Folds:
-    observed = jnp.asarray(observed)
-    rank = jnp.cumsum(observed, dtype=jnp.int32)[None] - 1
-    count = jnp.sum(observed, dtype=jnp.int32)
-    skipped = jnp.round(initial * count.astype(initial.dtype)).astype(jnp.int32)
-    size, longer = jnp.divmod(count - skipped, folds)
-    block = jnp.arange(folds + 1, dtype=jnp.int32)[:, None]
-    edges = skipped + block * size + jnp.minimum(block, longer)
-    test = observed[None] & (rank >= edges[:-1]) & (rank < edges[1:])
-
-    row = jnp.arange(len(observed), dtype=jnp.int32)[None]
-    first = jnp.min(jnp.where(test, row, len(observed)), axis=1, initial=len(observed))[:, None]
-    last = jnp.max(jnp.where(test, row, -1), axis=1, initial=-1)[:, None]
-    steps = gap.astype(jnp.int32)
-    train = observed[None] & ((row < first - steps) | ((row > last + steps) & use_future))
-    status = worst(
-        flag(~(train.any(axis=1) & test.any(axis=1)), Status.TOO_FEW_ROWS),
-        flag(steps < 0, Status.BAD_SETTING),
-        number_status(initial, 0, 1),
-    )
-    return Folds(train, test, status)
+    row, steps = np.arange(len(observed), dtype=np.int32)[None], gap.astype(np.int32)
+    test = observed[None] & (row >= first) & (row <= xp.where(edges[1:] > edges[:-1], last, -1))
+    train = row < first - steps
+    train = observed[None] & (train | (row > last + steps) if use_future else train)
+    usable = xp.all(train.any(axis=1) & test.any(axis=1))
+    status = xp.where(usable, np.int32(Status.OK), np.int32(Status.TOO_FEW_ROWS))
+    if is_traced(gap, initial):
+        status = worst(status, flag(steps < 0, Status.BAD_SETTING), number_status(initial, 0, 1))
+    return Folds(*jax.device_put((train, test, status)))

@@ -9,6 +9,7 @@ from jaxtyping import Array
 from jaxts._core import (
     Names,
     Values,
+    array_module,
     as_floats,
     as_named_matrix,
     as_sequence_id,
@@ -100,7 +101,7 @@ def as_delays(delay: Any, y: Values, limit: int, name: str = "delay") -> Values:
 
 def usual_delays(model: Sensor, rows: int) -> Values:
     """`as_delays` for assays that come without one."""
-    return (jnp if is_traced(model.delay) else np).full(rows, model.delay, np.float32)
+    return array_module(model.delay).full(rows, model.delay, np.float32)
 
 
 def unknown_modes(rows: int) -> np.ndarray:

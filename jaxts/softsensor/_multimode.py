@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxts._core import (
     Values,
+    array_module,
     as_count,
     as_vector,
     choose,
@@ -199,7 +200,7 @@ def _as_modes(mode: Any, num_modes: Any, rows: int) -> tuple[Values, tuple[Any, 
     if num_modes is not None:
         labels = tuple(range(as_count(num_modes, "num_modes", 1, MAX_MODES)))
         values = as_vector(mode, "mode")
-        xp = np if isinstance(values, np.ndarray) else jnp
+        xp = array_module(values)
         known = xp.isin(values, xp.asarray(labels, values.dtype))
         if xp is np and not np.all(known | np.isnan(values) | (values == UNKNOWN_MODE)):
             raise ValueError(f"With `num_modes`, each `mode` must be one of {labels}, or -1.")

@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxts._core import has_failed, is_traced, storable
+from jaxts._core import array_module, has_failed, is_traced, storable
 from jaxts.trends._alphabet import LETTERS
 from jaxts.trends._spline import Spline
 from jaxts.trends._time import Clock
@@ -60,7 +59,7 @@ class Fit(eqx.Module):
 
         In a batch whose sequences differ in length, the shorter ones end with NaN.
         """
-        xp = jnp if is_traced(self.breaks, self.letters) else np
+        xp = array_module(self.breaks, self.letters)
         real = xp.asarray(self.letters)[..., 1 : self.max_episodes] >= 0
         breaks = xp.where(real, xp.asarray(self.breaks)[..., : self.max_episodes - 1], np.nan)
         alone = xp is np and real.ndim == 1 and not has_failed(self.status)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jaxts._core import (
     Values,
+    array_module,
     as_floats,
     as_named_matrix,
     check_time_index,
@@ -102,4 +102,4 @@ def _rows_of_array(cohort: Any) -> tuple[Values, list[int]]:
 
 
 def _joined(arrays: list[Values]) -> Values:
-    return (jnp if is_traced(arrays) else np).concatenate(arrays)
+    return array_module(arrays).concatenate(arrays)

@@ -9,6 +9,7 @@ from jaxtyping import Array
 from jaxts._core import (
     Status,
     Values,
+    array_module,
     as_matrix,
     check_aligned,
     check_time_index,
@@ -79,7 +80,7 @@ def extended(
     model: Model, values: Values, horizon: int, times: Any, future_times: Any
 ) -> tuple[Values, Values]:
     """The history followed by `horizon` missing rows, and the time before each, both padded."""
-    xp = jnp if is_traced(values) else np
+    xp = array_module(values)
     rows = xp.concatenate([values, np.full((horizon, values.shape[1]), np.nan, values.dtype)])
     elapsed = np.full(len(rows), np.nan, values.dtype)
     if times is not None:
@@ -87,7 +88,7 @@ def extended(
         future = np.full(horizon, np.nan, past.dtype)
         if future_times is not None:
             future = as_row_times(future_times, "future_times", horizon)
-        stamps = (jnp if is_traced(past, future) else np).concatenate([past, future])
+        stamps = array_module(past, future).concatenate([past, future])
         name = "times" if future_times is None else "times`, then `future_times"
         elapsed = elapsed_since_previous(stamps, name, rows)
     if is_traced(model.status, rows) and len(rows):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Status, Values, as_times, flag, is_traced, masked_mean, narrow
+from jaxts._core import Status, Values, array_module, as_times, flag, is_traced, masked_mean, narrow
 
 
 def as_row_times(times: Any, name: str, rows: int) -> Values:
@@ -24,7 +24,7 @@ def elapsed_since_previous(
 
     Differences are taken before narrowing, which would merge nearby epoch seconds.
     """
-    xp = jnp if is_traced(times, sequence) else np
+    xp = array_module(times, sequence)
     steps = xp.concatenate([xp.full_like(times[:1], np.nan), xp.diff(times)])
     if sequence is not None:
         steps = xp.where(xp.diff(sequence, prepend=sequence[:1]) == 0, steps, np.nan)

@@ -173,3 +173,9 @@ def test_uneven_steps_within_one_day_are_refused():
     index = pd.Timestamp("2020-03-09 10:00") + pd.to_timedelta([0, 1, 3, 4], "s")
     with pytest.raises(ValueError, match="uneven"):
         core.as_series(pd.Series(np.arange(4.0), index), "x")
+
+
+def test_a_word_among_unparsed_dates_does_not_hide_the_index():
+    index = pd.Index(["2024-01-01", "2024-01-02", "2024-01-03", "Total"])
+    with pytest.raises(ValueError, match="missing stamps"):
+        core.check_time_index(pd.Series(0.0, index), "series")

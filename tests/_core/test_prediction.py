@@ -81,3 +81,8 @@ def test_another_number_of_rows_compiles_nothing(kind):
         padded = summaries(*later)
     for ours, expected in zip(padded, jax.jit(summaries)(*later), strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_no_values_against_many_predictions_give_an_empty_result():
+    many = NormalPrediction(np.zeros(100, np.float32), np.ones(100, np.float32), np.int32(0))
+    assert many.cdf(np.zeros((0, 1))).shape == (0, 100)

@@ -21,8 +21,9 @@ def test_the_refit_is_generalised_least_squares():
     models, unit = autoregressions(problem, rows), float(problem.units.residual)
     knots = np.pad(np.linspace(1, 400, 65), 3, mode="edge")
     design = BSpline.design_matrix(HOURS, knots, 3).toarray()
-    for index, correlation in [(0, 0), (5, 0.5), (9, 0.9)]:
-        factor = np.linalg.cholesky(toeplitz(correlation ** np.arange(400)))
+    for index, correlation, share in [(0, 0, 1), (5, 0.5, 1), (9, 0.9, 1), (17, 0.9, 0.4)]:
+        covariance = share * toeplitz(correlation ** np.arange(400)) + (1 - share) * np.eye(400)
+        factor = np.linalg.cholesky(covariance)
         _, (sse,), *_ = np.linalg.lstsq(np.linalg.solve(factor, design), np.linalg.solve(factor, y))
         assert unit**2 * models.sse[index] == pytest.approx(sse, rel=1e-3)
         assert models.volume[index] == pytest.approx(2 * np.log(np.diag(factor)).sum(), abs=0.01)
@@ -43,6 +44,14 @@ def test_faults_are_still_named_and_a_gross_one_raises_the_alarm():
         assert sum(diagnosis.name == condition for diagnosis in found) >= least
         assert not any(diagnosis.alarm for diagnosis in found)
     assert trends.diagnose(HOURS, drifting("feed_ramp", 0.9, 0), ["BC"]).alarm
+
+
+def test_drift_beneath_white_noise_is_no_fault_but_an_unlisted_fault_still_alarms():
+    batches = [(drifting("normal", 0.9, s) + penicillin("normal", s + 50)) / 2 for s in range(20)]
+    found = [trends.diagnose(HOURS, y, SEQUENCES) for y in batches]
+    assert sum(diagnosis.name == "normal" for diagnosis in found) >= 18
+    assert sum(bool(diagnosis.alarm) for diagnosis in found) <= 1
+    assert all(trends.diagnose(HOURS, penicillin("aeration", s), ["BC"]).alarm for s in range(5))
 
 
 def test_few_knots_do_not_pass_for_correlated_noise():

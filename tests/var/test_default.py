@@ -56,6 +56,19 @@ def test_a_long_series_gets_least_squares_and_calibrated_intervals(missing):
     np.testing.assert_allclose(np.mean(covered, axis=(0, 2)), 0.95, atol=0.035)
 
 
+@pytest.mark.parametrize(("gain", "shift"), [(3, 0), (1, 5)])
+def test_a_held_model_follows_a_series_that_gets_louder_or_moves(gain, shift):
+    for seed in range(3):
+        calm = simulated(2 * LONG, seed)
+        series, model = np.array(calm), fit_long(calm[:LONG])
+        series[LONG:] = gain * calm[LONG:] + shift * calm.std(axis=0)
+        changed, usual = var.one_step(model, series), var.one_step(model, calm)
+        later = slice(LONG + 20, None)
+        assert np.mean(coverage(changed, series)[later]) > 0.91
+        errors = rmse((changed.mean - series)[later]), rmse((usual.mean - calm)[later])
+        assert errors[0] < 1.15 * gain * errors[1]
+
+
 def test_a_half_life_follows_a_link_that_changes_sign():
     series = np.random.default_rng(0).normal(size=(2 * LONG, 3))
     series[1:, 1] += np.where(np.arange(1, 2 * LONG) < 140, 2, -2) * series[:-1, 0]
