@@ -86,6 +86,31 @@ def default_against_least_squares(report: Report) -> None:
             )
 
 
+def held_through_a_change(report: Report) -> None:
+    note = (
+        "`var.fit` and least squares are fitted before the change and held. Simulations are those "
+        "above with radius 0.8, scored on all the rows after it. The ratio is of one-step RMSEs. "
+        "The default's corrections were chosen with such changes and these levels in view."
+    )
+    with report.table("A model held fixed through a change", note) as table:
+        trials = simulated(TRIALS, TRAINING_ROWS + TEST_ROWS, 0.8)
+        after = (np.arange(TRAINING_ROWS + TEST_ROWS) >= TRAINING_ROWS)[:, None]
+        changes = {
+            "three times the noise": lambda s: np.where(after, 3 * s, s),
+            "a shift of 5 standard deviations": lambda s: s + 5 * after * s.std(axis=0),
+        }
+        for name, change in changes.items():
+            ratios, *covered = np.transpose([_compare(change(s), TRAINING_ROWS, 2) for s in trials])
+            table.append({"data": name, "ratio": f"{ratios.mean():.3f}"} | _coverages(*covered))
+        file = report.data_file(REAL["Lütkepohl E1"][0])
+        levels = np.genfromtxt(file, delimiter=",", skip_header=1)[:, 1:]
+        ratio, *covered = _compare(levels, int(0.7 * len(levels)), None)
+        table.append(
+            {"data": "Lütkepohl's growing levels, last 30%", "ratio": f"{ratio:.3f}"}
+            | _coverages(*covered)
+        )
+
+
 def _coverages(ours: Any, theirs: Any) -> dict[str, str]:
     return {"95% coverage": f"{np.mean(ours):.1%}", "of least squares": f"{np.mean(theirs):.1%}"}
 

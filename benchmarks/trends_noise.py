@@ -49,6 +49,9 @@ def alarms(report: Report) -> None:
         drift = correlated(rng, clean.shape, 0.9)
         add("normal, lag-one correlation 0.9", clean + drift)
         add("normal, half white and half correlated 0.9", clean + (white + drift) / np.sqrt(2))
+        add("normal, a quarter correlated 0.9", clean + np.sqrt(0.75) * white + drift / 2)
+        mixed = curves("aeration")[:100] + (white + drift) / np.sqrt(2)
+        add("aeration, half white and half correlated 0.9", mixed, "BCBC")
         add("normal, noise of 2% of the value, no weights", clean * (1 + white))
         add("normal, wandering supplies", curves("normal", 1)[:100] + white)
         for condition, sequence in CANDIDATES.items():

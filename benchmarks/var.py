@@ -19,5 +19,6 @@ def run(report: Report) -> None:
     with warnings.catch_warnings(action="ignore", category=jaxts.StatusWarning):
         _var_long.agreement_with_statsmodels(report)
         _var_long.default_against_least_squares(report)
+        _var_long.held_through_a_change(report)
         _var_fields.slides_table(report)
         _var_fields.rolling_forecasts(report)
