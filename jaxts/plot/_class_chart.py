@@ -28,6 +28,11 @@ def class_chart(
     stretch to draw, and `times` has one entry for every row of the result. The strip is blank where
     a row is not scored. Without `ax`, a new pyplot figure is made.
     """
+    if not isinstance(classification, Classification):
+        raise ValueError(
+            "`classification` must come from `fmdbn`. To draw one from `dbn.classify`, plot the "
+            "columns of `frames.from_rows(classification, data)`."
+        )
     probabilities = np.asarray(classification.probabilities)
     if probabilities.ndim != 2:
         raise ValueError(

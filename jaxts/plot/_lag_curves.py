@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -42,15 +43,26 @@ def lag_curves(
         ax.axhline(prior, color=colour, linestyle=":", linewidth=1)
     for index, cause in enumerate(causes):
         ax.plot(cause.lag, cause.probability, "o", color=f"C{index}", clip_on=False)
-    ax.set(xlabel="steps ago", ylabel="probability", ylim=(0, 1))
+    # The margin keeps a certain cause from hiding under the frame.
+    ax.set(xlabel="steps ago", ylabel="probability (dotted: prior)", ylim=(-0.03, 1.03))
+    ax.locator_params(axis="x", integer=True)
     ax.set_xlim(max(len(explanation.posterior) - 1, 1), 0)
     if lines:
         # Set afterwards, a name is neither hidden for its underscore nor read as mathematics.
         legend = ax.legend(lines, ["curve"] * len(lines), fontsize="small", frameon=False)
-        columns = explanation.discretiser.columns
         for text, (variable, state) in zip(legend.get_texts(), pairs, strict=True):
-            title = columns.title(columns.index(variable))
-            text.set(text=f"{title} in state {state}", parse_math=False)
+            text.set(text=_title(explanation.discretiser, variable, state), parse_math=False)
     elif states is None:
         ax.text(0.5, 0.5, "No cause stands out.", ha="center", transform=ax.transAxes)
     return ax
+
+
+def _title(discretiser: dbn.Discretiser, variable: Any, state: Any) -> str:
+    """A bin's number says little, so its range follows."""
+    index = discretiser.columns.index(variable)
+    _, limits = discretiser.describe(index, discretiser.state_number(index, state))
+    low, high = limits or (-math.inf, math.inf)
+    title = f"{discretiser.columns.title(index)} in state {state}"
+    if math.isinf(low):
+        return title if math.isinf(high) else f"{title} (below {high:.5g})"
+    return f"{title} ({low:.5g} {'and above' if math.isinf(high) else f'to {high:.5g}'})"
