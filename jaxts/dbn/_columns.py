@@ -230,6 +230,11 @@ def read_table(
 
 def wide_table(columns: Columns, data: Any, name: str, sequence: Values | None = None) -> Values:
     """`data` in its own precision, with labels replaced by their states and new ones by NaN."""
+    if len(columns.names) > 1 and getattr(data, "shape", None) == (len(columns.names),):
+        raise ValueError(
+            f"`{name}` must have shape (rows, {len(columns.names)}), but is a vector. "
+            "Give a single row as `frame.iloc[[i]]` or `array[[i]]`."
+        )
     raw = _in_order(columns, *_split(data, name), name)
     check_time_index(data, name, sequence)
     if _are_states_already(raw, columns):

@@ -130,6 +130,11 @@ def test_watching_in_pieces_and_through_a_file_equals_one_pass(monitor, tmp_path
     np.testing.assert_array_equal(np.concatenate(rows), np.arange(49, 500, 50))
 
 
+def test_a_single_row_as_a_vector_is_refused_with_the_remedy(monitor):
+    with pytest.raises(ValueError, match="single row"):
+        dbn.watch(monitor, np.zeros(4, int))
+
+
 def test_a_lasting_alarm_is_one_change_however_the_stream_is_cut(monitor):
     series, reports = switching(0)[1000:], []
     (whole,) = dbn.watch(monitor, series)[1].changes()
