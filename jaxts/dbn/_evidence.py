@@ -7,7 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxts._core import Values, array_module, as_count, as_floats, is_traced, narrow
+from jaxts._core import (
+    Values,
+    array_module,
+    as_count,
+    as_floats,
+    is_traced,
+    narrow,
+    without_sentinels,
+)
 from jaxts.dbn._columns import read_column
 from jaxts.dbn._network import Network
 
@@ -53,9 +61,17 @@ def as_known(model: Network, states: Readings | None, values: Readings | None) -
         xp.asarray([-1] * len(measured) + [*stated.values()], np.int32),
         xp.asarray([*measured.values()] + [np.nan] * len(stated), dtype),
     )
-    if xp is np and np.all(np.isnan(known.values) & (known.states < 0)):
-        raise ValueError("There is nothing to explain. Give `states` or `values` that are no gaps.")
+    _refuse_only_gaps(known)
+    if (sentinels := model.discretiser.sentinels) is not None:
+        own = array_module(sentinels).asarray(sentinels)[:, variables]
+        known = known._replace(values=without_sentinels(known.values[None], own)[0])
+        _refuse_only_gaps(known)
     return known, len(measured)
+
+
+def _refuse_only_gaps(known: Known) -> None:
+    if not is_traced(known) and np.all(np.isnan(known.values) & (known.states < 0)):
+        raise ValueError("There is nothing to explain. Give `states` or `values` that are no gaps.")
 
 
 def _as_value(reading: Any, title: str, dtype: Any) -> Values:

@@ -44,7 +44,8 @@ def explain(
         states: {(variable, lag): state}. Lag 0 is now. A variable is a name or a position, and a
             state is a label or the number of a bin.
         values: {(variable, lag): value} in the data's units. A discrete network bins it.
-            Here and in `states`, NaN or None is a gap, which says nothing.
+            Here and in `states`, NaN or None is a gap, which says nothing. So is a value that was
+            a sentinel in training.
         depth: The oldest lag to explain. By default, 2 `max_lag` before the oldest evidence.
         effective_samples: Draw until the weighted samples are worth this many. The standard
             errors are then about 0.5 / √effective_samples at most, so by default an error of 0.02

@@ -182,7 +182,10 @@ class Explanation(eqx.Module):
             text += "".join(f" ({part})" for part in _range_of(limits))
             reading = np.asarray(self.readings)[lag, variable]
             lines.append(f"  {text}" + ("" if np.isnan(reading) else f", reading {reading:.5g}"))
-        causes = [f"  {cause}" for cause in self.causes()]
+        found, depth = self.causes(), len(evidence) - 1
+        causes = [f"  {cause}" for cause in found]
+        if any(cause.lag == depth for cause in found):
+            causes.append(f"A cause at t-{depth} may lie further back. Raise `depth` to see.")
         none = ["  No other variable with a chain of links to the evidence stands out."]
         return "\n".join([*lines, "Explanation", *(causes or none)])
 

@@ -165,6 +165,21 @@ def test_unstable_coefficients_are_refused():
         )
 
 
+def test_a_sentinel_from_training_is_no_evidence(gaussian):
+    discretiser = dataclasses.replace(gaussian.discretiser, sentinels=np.full((2, 4), -9999, "f"))
+    model = dataclasses.replace(gaussian, discretiser=discretiser)
+    with pytest.raises(ValueError, match="nothing to explain"):
+        dbn.explain(KEY, model, values={("level", 0): -9999})
+
+
+def test_a_cause_at_the_oldest_lag_comes_with_a_caution(gaussian):
+    why = jax.device_get(dbn.explain(KEY, gaussian, values={("level", 0): 99.5}))
+    assert "further back" not in str(why)
+    # The feed acts after 5 + 2 steps.
+    cut = jax.tree.map(lambda leaf: leaf[:8] if np.shape(leaf)[:1] == (13,) else leaf, why)
+    assert "A cause at t-7 may lie further back" in str(cut)
+
+
 def test_an_unstable_fit_is_damped_to_the_spread_of_its_data(frame, gaussian):
     unstable = dataclasses.replace(gaussian, weights=gaussian.weights.at[0, 0].set(1.05))
     why = dbn.explain(KEY, unstable, values={("heat", 0): 130.0})
