@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test demo lint docs benchmarks
+.PHONY: test demo lint docs benchmarks install
 
 # Pass pytest options like this: make test ARGS="tests/kdbn -x"
 # ARGS=--exhaustive adds the transforms and gradients of every variant, for a release.
@@ -32,6 +32,10 @@ docs: $(VENV)/installed-docs
 # One family, on real data: make benchmarks ARGS="kdbn --data DIR"
 benchmarks: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# What the tests, the linters and the manual need, in one pass.
+install: $(VENV)/installed-test,lint,docs
+	@touch $(addprefix $(VENV)/installed-,test lint docs)
 
 # One stamp for each extra in pyproject.toml.
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip

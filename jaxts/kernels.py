@@ -63,7 +63,8 @@ class Kernel(eqx.Module):
         dtype = np.result_type(x.dtype, z.dtype)
         if self.stationary and isinstance(x, np.ndarray) and isinstance(z, np.ndarray) and len(x):
             # Only differences matter, and narrowing would lose them beside a large offset.
-            origin = np.nan_to_num(x[0], posinf=0, neginf=0)[None]
+            first = np.take_along_axis(x, np.isfinite(x).argmax(axis=0)[None], axis=0)
+            origin = np.nan_to_num(first, posinf=0, neginf=0)
             x, z = x - origin, z - origin
         kernel = self.checked(x.shape[1], dtype)
         x, z = narrow(x, "x", dtype), narrow(z, "z", dtype)

@@ -26,6 +26,8 @@ from jaxts._core import (
     as_number,
     as_positive,
     as_probability,
+    check_aligned,
+    column_names,
     compiled,
     in_transform,
     pointwise,
@@ -145,7 +147,7 @@ class _Targets:
     """
 
     def __init__(self, y: Any, others: Any, axis: Axis) -> None:
-        y = as_floats(y, "y")
+        self.given, y = y, as_floats(y, "y")
         self.concrete = not in_transform(y, others)
         self.xp: Any = np if self.concrete else jnp
         self.axis = axis
@@ -168,6 +170,10 @@ class _Targets:
 
     def aligned(self, predicted: Any) -> Any:
         """Predicted values in the targets' shape, with 0 where there is no target."""
+        check_aligned(self.given, "y", predicted, "prediction", shifts=True)
+        ours, theirs = column_names(self.given, "y"), column_names(predicted, "prediction")
+        if ours and theirs and ours != theirs and set(ours) == set(theirs):
+            raise ValueError("`prediction` has the columns of `y` in another order. Reorder them.")
         values, shape = as_floats(predicted, "prediction"), self.values.shape
         if values.shape not in ((), shape, (*shape, 1)) and shape != (*values.shape, 1):
             raise ValueError(f"`y` has shape {shape}, but `prediction` has {values.shape}.")

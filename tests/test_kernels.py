@@ -59,3 +59,7 @@ def test_gradients_are_finite_at_zero_distance():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_gap_in_the_first_row_does_not_cost_the_precision_of_the_others():
+    assert Gaussian(1.0)(np.array([np.nan, 1e9, 1e9 + 1]))[1, 2] == pytest.approx(np.exp(-0.5))

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, stats
 
@@ -105,3 +106,11 @@ def test_a_nan_prediction_at_an_observed_target_raises(metric):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_reordered_rows_or_columns_are_not_scored_by_position():
+    frame = pd.DataFrame({"flow": [1.0, 2.0], "level": [5.0, 7.0]})
+    for prediction, match in ((frame[::-1], "indexes"), (frame[["level", "flow"]], "order")):
+        with pytest.raises(ValueError, match=match):
+            metrics.rmse(frame, prediction)
+    assert metrics.rmse(frame, frame + 3) == 3

@@ -35,6 +35,7 @@ from jaxts._core._prediction import (
 )
 from jaxts._core._progress import progress_bar
 from jaxts._core._scaling import Scaling, fit_scaling, masked_mean, masked_range, safe_sqrt
+from jaxts._core._sequences import as_sequence_id, end_codes, sequence_code
 from jaxts._core._settings import (
     as_count,
     as_number,
@@ -58,8 +59,8 @@ from jaxts._core._status import (
 from jaxts._core._storable import STORABLE_CLASSES, storable
 from jaxts._core._threads import concurrent_calls, in_threads, map_in_threads
 from jaxts._core._time_index import (
+    STEP_TOLERANCE,
     TIME_INDEX,
-    as_time_index,
     check_aligned,
     check_time_index,
     implied_step,
@@ -79,16 +80,14 @@ from jaxts._core._transforms import (
 )
 from jaxts._core._wild import find_sentinels, without_sentinels, without_wild_values
 from jaxts._core._windows import (
-    as_sequence_id,
-    end_codes,
     interpolate,
     position_in_sequence,
-    sequence_code,
     spread_rows,
     windows_ending_at,
 )
 
 __all__ = [
+    "STEP_TOLERANCE",
     "STORABLE_CLASSES",
     "TIME_INDEX",
     "Gaussian",
@@ -114,7 +113,6 @@ __all__ = [
     "as_probability",
     "as_sequence_id",
     "as_series",
-    "as_time_index",
     "as_times",
     "as_vector",
     "chain_step",

@@ -54,15 +54,15 @@ def map_in_threads(
     unit: str = "",
     progress: bool = False,
 ) -> list[Result]:
-    """`function` of each item, fetched to the host. On a CPU, each core takes its own items."""
+    """`function` of each item, fetched to the host. On a CPU, a few cores share the items."""
 
     def run(item: Item) -> Result:
         return jax.device_get(function(item))
 
     # The first item compiles, which is no guide to the time that the others will take.
     results = list(map(run, items[:1]))
-    if len(items) < 2:
-        return results
+    if len(items) < 3:
+        return results + list(map(run, items[1:]))
     threads = min(concurrent_calls(), _MOST_THREADS)
     with (
         progress_bar(len(items), unit, progress) as bar,

@@ -11,7 +11,7 @@ TIME_INDEX = "time_index"
 
 _ISO_DATE = r"\d{4}-(?:0[1-9]|1[0-2])(?:$|-\d\d(?:$|[T ]\d\d:))"
 # Numeric times are often rounded, as decimal years are.
-_STEP_TOLERANCE = 0.05
+STEP_TOLERANCE = 0.05
 
 
 def time_column(data: Any, name: str) -> str | None:
@@ -71,7 +71,7 @@ def implied_step(index: Any) -> Any:
         return getattr(index, "inferred_freq", None)
 
 
-def as_time_index(index: Any) -> Any:
+def as_time_index(index: Any, name: str) -> Any:
     """A pandas index as dates or durations, or None if it holds neither."""
     import pandas as pd
 
@@ -82,9 +82,11 @@ def as_time_index(index: Any) -> Any:
     if index.dtype.kind != "O":
         return None
     known = index.dropna()
-    # A stray word among the dates becomes a missing stamp, which the caller refuses.
-    if is_iso_text(known[:1]):
-        return pd.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
+    if is_iso_text(known[:1]) or is_iso_text(known[-1:]):
+        stamps = pd.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
+        if len(invalid := index[stamps.isna() & index.notna()]):
+            raise ValueError(f"Among its times `{name}` has {invalid[0]!r}, which is no date.")
+        return stamps
     if known.inferred_type in ("date", "datetime"):
         return pd.to_datetime(index, utc=known.inferred_type == "datetime")
     return None
@@ -104,13 +106,13 @@ def _time_index(data: Any, name: str) -> Any:
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(data, pandas.Series | pandas.DataFrame):
         return None
-    return as_time_index(data.index)
+    return as_time_index(data.index, name)
 
 
 def _rises_evenly(index: Any) -> bool:
     if index.dtype.kind in "iuf":
         steps = np.diff(np.asarray(index, float))
-        return len(steps) > 0 and np.ptp(steps) < _STEP_TOLERANCE * steps.min()
+        return len(steps) > 0 and np.ptp(steps) < STEP_TOLERANCE * steps.min()
     if index.freq is not None:
         return index.freq.n > 0
     steps = np.diff(index.asi8)

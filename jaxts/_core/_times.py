@@ -39,12 +39,9 @@ def _parsed(cells: np.ndarray, name: str) -> np.ndarray:
     """Objects or ISO text as NumPy's dates or durations, if that is what they are."""
     import pandas as pd
 
-    given = pd.Index(cells.ravel().tolist())
-    index = as_time_index(given)
+    index = as_time_index(pd.Index(cells.ravel().tolist()), name)
     if index is None:
         return cells
-    if len(invalid := given[index.isna() & given.notna()]):
-        raise ValueError(f"`{name}` has {invalid[0]!r}, which is no date.")
     if getattr(index, "tz", None) is not None:
         index = index.tz_convert(None)
     return index.to_numpy().reshape(cells.shape)

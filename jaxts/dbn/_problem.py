@@ -213,7 +213,7 @@ def _pose(
     continuous: bool,
 ) -> Problem:
     position = positions(values, sequence)
-    scaling = fit_scaling(values) if continuous else None
+    scaling = _scaling(values) if continuous else None
     scorer = make_scorer(values, position, discretiser, scaling, rules)
     status = worst(
         discretiser.status,
@@ -223,3 +223,10 @@ def _pose(
         flag(jnp.sum(scorer.weights) < 2, Status.TOO_FEW_ROWS),
     )
     return Problem(values, position, discretiser, scaling, scorer, rules, smoothing, status)
+
+
+def _scaling(values: Array) -> Scaling:
+    """A column with no values may be anything that the others are, and is not a certain zero."""
+    scaling, seen = fit_scaling(values), jnp.any(jnp.isfinite(values), axis=0)
+    reach = jax.lax.stop_gradient(jnp.max(jnp.abs(scaling.offset) + scaling.scale))
+    return Scaling(scaling.offset, jnp.where(seen, scaling.scale, reach))

@@ -10,7 +10,7 @@ from jaxtyping import Int
 from jaxts.frames._log import Groups, Log, slices
 from jaxts.frames._native import float_block
 from jaxts.frames._points import MAX_ROWS, Grid, grid_maker
-from jaxts.frames._sentinels import with_gaps, without_sentinels
+from jaxts.frames._sentinels import with_gaps, without_missing
 from jaxts.frames._stamps import require_columns
 from jaxts.frames._steps import usual_step
 
@@ -41,7 +41,7 @@ def regular_rows(
         _require_own_points(log, grid, step)
     length = sum(map(len, times))
     if log.variables is None:
-        table = _placed(without_sentinels(log.readings, missing), grid.places, length, combine)
+        table = _placed(without_missing(log.readings, missing), grid.places, length, combine)
     else:
         columns = _by_variable(log.readings.iloc[:, 0].array, log.variables, missing)
         table = pd.concat(

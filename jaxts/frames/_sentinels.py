@@ -10,7 +10,7 @@ from jaxts.frames._native import float_block
 from jaxts.frames._stamps import require_columns
 
 
-def without_sentinels(frame: Any, missing: Any) -> Any:
+def without_missing(frame: Any, missing: Any) -> Any:
     """`frame` with gaps in place of the values that `missing` lists, for all columns or by name."""
     if missing is None:
         return frame

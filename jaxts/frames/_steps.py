@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from jaxts._core import implied_step
+from jaxts._core import STEP_TOLERANCE, implied_step
 from jaxts.frames._stamps import as_ticks
 
 ROUNDING = 0.01
@@ -66,7 +66,7 @@ def following(index: Any, count: int, step: Any = None) -> Any:
         return pd.RangeIndex(first, first + count * index.step, index.step, name=index.name)
     numbers = np.asarray(index)
     steps = np.diff(numbers) if numbers.dtype.kind in "iuf" else np.zeros(1)
-    if len(steps) and not (steps.min() > 0 and np.ptp(steps) <= 4 * ROUNDING * steps.min()):
+    if len(steps) and not (steps.min() > 0 and np.ptp(steps) <= STEP_TOLERANCE * steps.min()):
         raise ValueError(
             "The index of `history` is neither times nor evenly spaced numbers, so it cannot be "
             "continued. Pass the result of `frames.to_grid`."

@@ -42,6 +42,8 @@ from jaxts.kdbn._seasons import CONTEXT
 
 MAX_STREAM_HORIZON = 1024
 _ROWS_AT_ONCE = 64
+# Each waiting chunk holds a whole context.
+_CHUNKS_AT_ONCE = 64
 
 # The part of a stream that the recalibration changes.
 _State = tuple[LocationScalePrediction, Widths]
@@ -147,41 +149,39 @@ def run(
                 f"by horizon by inputs, but has {known.shape}."
             )
         futures = array_module(known).concatenate([known, futures[..., :1]], axis=2)
-    state, past, predictions = _in_chunks(stream, table, futures)
+    state, past, predictions = _absorb_rows(stream, table, futures)
     predictions = take_rows(predictions, slice(rows))
     if rows:
         report(predictions)
     return report(Stream(stream.model, *state, past, state[0].status)), predictions
 
 
-def _in_chunks(
+def _absorb_rows(
     stream: Stream, table: Values, futures: Values
 ) -> tuple[_State, Float[Array, "context channels"], LocationScalePrediction]:
     """Plain calls go a chunk at a time, so that one compilation serves every length."""
     rows, traced = len(table), in_transform(stream, table, futures)
     padded = _ROWS_AT_ONCE * max(1, -(-rows // _ROWS_AT_ONCE))
     table, futures = pad_back(table, padded), pad_back(futures, padded)
-    model, past, length = stream.model.pruned, stream.past, padded if traced else _ROWS_AT_ONCE
-    chunks = []
-    for first in range(0, padded, length):
-        own, count = slice(first, first + length), np.int32(min(rows - first, length))
-        joined, past = _joined(model.sentinels, past, table[own], count)
-        chunks.append(_Chunk(joined, futures[own], count))
+    model, length = stream.model.pruned, padded if traced else _ROWS_AT_ONCE
+    state, past, parts = (stream.prediction, stream.widths), stream.past, []
 
     def forecast(chunk: _Chunk) -> LocationScalePrediction:
         return _forecast_each(model, chunk.joined, chunk.futures)
 
-    # Forecasts do not depend on the widths, so only the cheap recalibration is sequential.
-    raws = map(forecast, chunks) if traced else map_in_threads(forecast, chunks)
-    state, parts = (stream.prediction, stream.widths), []
-    for chunk, raw in zip(chunks, raws, strict=True):
-        state, part = _recalibrate_each(state, chunk.joined, raw, chunk.count)
-        parts.append(part)
-    return (
-        state,
-        past,
-        jax.tree.map(lambda *a: np.concatenate(a), *parts) if parts[1:] else parts[0],
-    )
+    for start in range(0, padded, _CHUNKS_AT_ONCE * length):
+        chunks = []
+        for first in range(start, padded, length)[:_CHUNKS_AT_ONCE]:
+            own, count = slice(first, first + length), np.int32(min(rows - first, length))
+            joined, past = _joined(model.sentinels, past, table[own], count)
+            chunks.append(_Chunk(joined, futures[own], count))
+        # Forecasts do not depend on the widths, so only the cheap recalibration is sequential.
+        raws = map(forecast, chunks) if traced else map_in_threads(forecast, chunks)
+        for chunk, raw in zip(chunks, raws, strict=True):
+            state, part = _recalibrate_each(state, chunk.joined, raw, chunk.count)
+            parts.append(part)
+    whole = jax.tree.map(lambda *a: np.concatenate(a), *parts) if parts[1:] else parts[0]
+    return state, past, whole
 
 
 def _model_of(stream: Stream) -> Model:

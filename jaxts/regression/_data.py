@@ -107,6 +107,8 @@ class Table(eqx.Module):
 def as_table(x: Any, y: Any, sample_weight: Any = None, limit: Limit | None = None) -> RawTable:
     """Check the arguments. Concrete inputs are centred before they are narrowed."""
     check_aligned(x, "x", y, "y", shifts=True)
+    check_aligned(y, "y", sample_weight, "sample_weight", shifts=True)
+    check_aligned(x, "x", sample_weight, "sample_weight", shifts=True)
     x, y = as_matrix(x, "x"), as_vector(y, "y")
     if len(x) != len(y):
         raise ValueError(f"`x` has {len(x)} rows, but `y` has {len(y)}. Give one target per row.")

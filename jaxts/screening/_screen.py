@@ -18,7 +18,6 @@ from jaxts._core import (
     end_codes,
     has_failed,
     is_traced,
-    masked_range,
     report,
     storable,
     unnamed,
@@ -27,6 +26,7 @@ from jaxts._core import (
 from jaxts.screening._blame import blame_lasting, blame_sudden, unconfirmed
 from jaxts.screening._blocks import choose_rows
 from jaxts.screening._episodes import Episodes, Kind, Signs, follow_episodes, no_episodes
+from jaxts.screening._false_readings import false_readings
 from jaxts.screening._fit import Model
 from jaxts.screening._inputs import check_model, matched_table, query_status, sequence_starts
 from jaxts.screening._limits import FEW_ROWS
@@ -35,10 +35,6 @@ from jaxts.screening._stream import stream
 
 MAX_FAULTS = 8
 _LONGEST_PATIENCE = 1000
-# A reading this many standard deviations out needs no witness.
-_IMPOSSIBLE = 1000
-# This many channels with one abnormal, negative reading show a sentinel.
-_WITNESSES = 3
 
 
 class Verdict(enum.IntEnum):
@@ -180,29 +176,6 @@ def _reordered(values: Array, columns: np.ndarray) -> Array:
     return jax.device_put(np.asarray(values).take(columns, axis=1))
 
 
-def _sentinels(model: Model, rows: Array) -> Bool[Array, "rows channels"]:
-    """The readings that marked outages in training."""
-    if model.sentinels is None:
-        return jnp.zeros(rows.shape, bool)
-    return (rows == model.sentinels[None]) & (rows != 0)
-
-
-def _one_code(rows: Array, far: Array) -> Bool[Array, "rows channels"]:
-    """Each row's `far` cells, if all hold one value other than zero, as a new sentinel would."""
-    low, high = masked_range(jax.lax.stop_gradient(rows), far, axis=1)
-    return far & ((low == high) & (low != 0))[:, None]
-
-
-def _negative_code(rows: Array, abnormal: Array) -> Bool[Array, "rows channels"]:
-    """The cells with a row's least value, if that is negative and `abnormal` in several channels.
-
-    Real readings do not agree exactly, unless they rest at zero or at the top of a range.
-    """
-    least = masked_range(jax.lax.stop_gradient(rows), abnormal, axis=1)[0][:, None]
-    alike = (rows == least) & (least < 0)
-    return alike & (jnp.sum(alike & abnormal, axis=1, keepdims=True) >= _WITNESSES)
-
-
 @compiled_for_one_use
 def _screen_block(
     setup: tuple[Model, Array, Array], state: State, rows: Array, starts: Array, *, max_faults: int
@@ -213,11 +186,9 @@ def _screen_block(
     cells = channels.read(rows)
     (last, run), runs = run_lengths(state.last, state.run, rows, starts)
     stuck = (runs > limits.run[None]) & cells.observed & (channels.varies & ~manipulated)[None]
-    sentinel = _sentinels(model, rows) & cells.observed
-    distance = jnp.where((channels.varies & ~manipulated)[None], jnp.abs(cells.values), 0)
-    coded = sentinel | _negative_code(rows, distance > limits.cell) & cells.observed
-    impossible = coded | (distance > _IMPOSSIBLE)
-    outage = coded | _one_code(rows, impossible & ~coded)
+    sentinel, outage, impossible = false_readings(
+        rows, cells.values, cells.observed, channels.varies & ~manipulated, model.sentinels
+    )
     # Readings that rest at abnormal values may be a shutdown, so those must face the search.
     trusted = cells.observed & ~outage & ~(stuck & (jnp.abs(cells.values) < limits.cell))
     sudden = blame_sudden(normal, limits, manipulated, cells, trusted, max_faults)

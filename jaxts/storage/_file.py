@@ -12,7 +12,7 @@ from typing import Any
 from jaxts.storage._tree import Payload, UnusableModelError, describe, rebuild
 from jaxts.storage._upgrades import upgraded
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # The high bit and the line ends show up a transfer in text mode.
 _SIGNATURE = b"\x89jaxts\r\n"

@@ -21,6 +21,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {
         "softsensor.Sensor": {"sentinels": None},
         "var.DefaultModel": {"sentinels": None},
     },
+    4: {"var.DefaultModel": {"self_correcting": False}},
 }
 
 

@@ -11,7 +11,7 @@ from jaxts.trends._alphabet import Shape
 from jaxts.trends._assembly import search_status
 from jaxts.trends._face import departures
 from jaxts.trends._noise import Autoregressions, correlated
-from jaxts.trends._problem import Problem, Summary, noise_status
+from jaxts.trends._problem import Problem, noise_status
 from jaxts.trends._projection import CURVATURE
 from jaxts.trends._search import Outcome, price_of
 
@@ -52,16 +52,12 @@ def judge(
     added = summary.added_sse(moves)
     sse = jnp.where(found, unit**2 * jnp.maximum(summary.sse + added, 0), jnp.inf)
 
-    def under_noise(for_alarm: Array) -> tuple[Array, Summary, Array]:
-        noise = correlated(models, summary, shapes, moves, bound, found, for_alarm)
-        misfits, own = choose(
-            noise.evident & rule.penalised, (noise.misfits, noise.summary), (added, summary)
-        )
-        chances = own.p_values(misfits - _RINGING_EPISODES * own.unresolved, bound)
-        return misfits, own, jnp.max(chances, where=found, initial=0)
-
-    *both, p_values = jax.vmap(under_noise)(jnp.array([False, True]))
-    (added, summary), p_value = jax.tree.map(lambda a: a[0], both), p_values[1]
+    noise = correlated(models, summary, shapes, moves, bound, found)
+    added, summary = choose(
+        noise.evident & rule.penalised, (noise.misfits, noise.summary), (added, summary)
+    )
+    chances = summary.p_values(added - _RINGING_EPISODES * summary.unresolved, bound)
+    p_value = jnp.max(chances, where=found, initial=0)
 
     penalty = price_of(shapes, summary, rule.thrift)
     penalty += summary.variance * _charge(shapes, summary.rank - bound)

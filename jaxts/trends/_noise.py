@@ -91,13 +91,8 @@ def correlated(
     moves: Float[Array, "sequences size"],
     bound: Float[Array, " sequences"],
     found: Bool[Array, " sequences"],
-    for_alarm: Bool[Array, ""] | bool = False,
 ) -> Correlated:
-    """Choose the kind of noise for the sequences `found`, given their `departures`.
-
-    Drift beneath white noise can explain any small fault. That is a reason to name none, but
-    `for_alarm` it counts only once white noise alone has been ruled out.
-    """
+    """Choose the kind of noise for the sequences `found`, given their `departures`."""
     errors = moves[None] - models.centre[:, None]
     misfits = jnp.sum(errors * (errors @ models.metric), axis=2)
     log_sse = jnp.log(models.sse[:, None] + misfits)
@@ -111,7 +106,8 @@ def correlated(
     deviance = models.volume + (models.blocks - used[best]) * log_sse[:, best]
     deviance -= used[best] * jnp.log(power)
     plausible = models.deviance <= jnp.min(models.deviance) + _RULED_OUT
-    considered = (_SHARES == 1) | ~(plausible[0] & for_alarm)
+    # Faint drift can explain any small fault, so it counts only once white noise is ruled out.
+    considered = ~plausible[0] | (_SHARES == 1)
     allowed = considered & jnp.any(_MILDER & (plausible & considered)[None], axis=1)
     chosen = jnp.argmin(jnp.where(allowed, deviance, jnp.inf))
 

@@ -19,7 +19,7 @@ from jaxts._core import (
 )
 from jaxts.var import _memory
 from jaxts.var._errors import Noise, sources, unit_scale
-from jaxts.var._memory import LAST, Memory
+from jaxts.var._memory import LAST, RECENT, Memory
 from jaxts.var._model import Elapsed, Model, Row, State
 from jaxts.var._record import Record, clean_record
 from jaxts.var._space import Space
@@ -47,6 +47,7 @@ class DefaultModel(Model):
         transform: The Box-Cox transform, if it was fitted with a `power`.
         sentinels: The least and the greatest wild value in training, which count as gaps in any
             history. Without any, they are the ends of the floating-point range.
+        self_correcting: Whether its own errors on a history shift and widen its forecasts.
     """
 
     shared: Float[Array, "mixtures signals"]
@@ -63,6 +64,7 @@ class DefaultModel(Model):
     scaling: Scaling
     status: Int[Array, ""]
     names: Names = eqx.field(static=True, default=None)
+    self_correcting: bool = eqx.field(static=True, default=True)
 
     @property
     def typical_step(self) -> Float[Array, ""] | None:
@@ -94,9 +96,11 @@ class DefaultModel(Model):
     def remember(self, memory: Known, state: State, row: Row, elapsed: Elapsed) -> Known:
         return memory._replace(series=_memory.remember(memory.series, state, row, elapsed))
 
-    def review(self, memory: Known, error: Row, variance: Row) -> Known:
-        error = jnp.where(memory.series.age > 0, error, jnp.nan)
-        return memory._replace(record=memory.record.after(error, variance))
+    def review(self, memory: Known, state: State, row: Row, mean: Row, variance: Row) -> Known:
+        if not self.self_correcting:
+            return memory
+        error = jnp.where(memory.series.age > 0, row - mean, jnp.nan)
+        return memory._replace(record=memory.record.after(error, variance, mean - state[RECENT]))
 
     def standardise(self, values: Array) -> tuple[Array, Int[Array, ""]]:
         values = without_sentinels(values, self.sentinels)

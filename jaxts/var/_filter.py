@@ -51,7 +51,7 @@ def run_filter(
             (no_shift, belief.covariance, jnp.array(False), jnp.zeros_like(mean)),
         )
         filled = jnp.where(jnp.isnan(row), mean + inferred[-1], row)
-        reviewed = model.review(memory, row - mean, variance + doubt)
+        reviewed = model.review(memory, state, row, mean, variance + doubt)
         updated = (
             model.remember(reviewed, state, row, elapsed),
             model.absorb(memory, state + inferred[:-1], filled, elapsed),

@@ -61,8 +61,8 @@ class Model(eqx.Module):
     def remember(self, memory: Any, state: State, row: Row, elapsed: Elapsed) -> Any:
         """The memory after a row that is NaN where missing."""
 
-    def review(self, memory: Any, error: Row, variance: Row) -> Any:
-        """The memory after a forecast with this `variance` has missed by `error`, or NaN."""
+    def review(self, memory: Any, state: State, row: Row, mean: Row, variance: Row) -> Any:
+        """The memory once a forecast has been set against its row, which is NaN where unknown."""
         return memory
 
     def standardise(self, values: Float[Array, "rows variables"]) -> tuple[Array, Int[Array, ""]]:

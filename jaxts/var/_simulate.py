@@ -74,8 +74,11 @@ def _simulate(
     one = jnp.ones((), model.scaling.scale.dtype)
 
     def advance(known: tuple[Any, State], normal: Array) -> tuple[tuple[Any, State], Array]:
-        row = model.predict(*known, one) + jnp.sqrt(model.noise_variance(*known, one)) * normal
-        return (model.remember(*known, row, one), model.absorb(*known, row, one)), row
+        mean, variance = model.predict(*known, one), model.noise_variance(*known, one)
+        row = mean + jnp.sqrt(variance) * normal
+        # A drawn row is no evidence of how well the model forecasts.
+        reviewed = model.review(*known, jnp.full_like(row, jnp.nan), mean, variance)
+        return (model.remember(reviewed, known[1], row, one), model.absorb(*known, row, one)), row
 
     normals = jax.random.normal(noise_key, (rows, model.num_variables), one.dtype)
     normals @= steady_cholesky(model.noise_correlation()).T

@@ -177,5 +177,6 @@ def test_uneven_steps_within_one_day_are_refused():
 
 def test_a_word_among_unparsed_dates_does_not_hide_the_index():
     index = pd.Index(["2024-01-01", "2024-01-02", "2024-01-03", "Total"])
-    with pytest.raises(ValueError, match="missing stamps"):
-        core.check_time_index(pd.Series(0.0, index), "series")
+    for labels in (index, index[::-1]):
+        with pytest.raises(ValueError, match="'Total', which is no date"):
+            core.check_time_index(pd.Series(0.0, labels), "series")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import BayesianRidge, Ridge
 
@@ -71,6 +72,10 @@ def test_long_queries_equal_short_ones():
         (lambda: regression.fit_linear(X, Y[1:]), "`y` has 59"),
         (lambda: regression.fit_linear(X[:1], Y[:1]), "needs 2 rows"),
         (lambda: regression.fit_linear(X, Y, ridge=[1, 2]), "`ridge`"),
+        (
+            lambda: regression.fit_linear(X, pd.Series(Y), sample_weight=pd.Series(Y**2)[::-1]),
+            "different indexes",
+        ),
         (lambda: regression.fit_linear(X, Y, sample_weight=-np.ones(60)), "`sample_weight`"),
         (lambda: regression.predict(regression.fit_linear(X, Y), NEW[0]), r"x\[None\]"),
     ],

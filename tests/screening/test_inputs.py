@@ -189,12 +189,12 @@ def test_a_new_sentinel_is_a_sensor_fault_in_any_number_of_channels():
     assert np.std((result.repaired - plant(600, 2))[50:60, :5]) < 0.4
 
 
-def test_a_negative_value_that_channels_share_is_a_sentinel_but_a_shared_ceiling_is_not():
+def test_a_negative_value_that_channels_share_is_a_sentinel_but_the_end_of_a_range_is_not():
     series = plant(600, 2)
-    series[50:60, :5], series[400, :5] = -200, 200
+    series[50:60, :5], series[400, :5], series[500, :5] = -200, 200, -40
     result = screen(series)
     assert (result.verdict[50:60] == Verdict.SENSOR).all() and result.replaced[50:60, :5].all()
-    assert result.verdict[400] == Verdict.PROCESS
+    assert result.verdict[400] == result.verdict[500] == Verdict.PROCESS
 
 
 @pytest.mark.exhaustive

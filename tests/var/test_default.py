@@ -69,6 +69,18 @@ def test_a_held_model_follows_a_series_that_gets_louder_or_moves(gain, shift):
         assert errors[0] < 1.15 * gain * errors[1]
 
 
+def test_a_new_level_is_held_over_the_horizon_but_a_passing_ramp_is_not_extended():
+    calm = simulated(2 * LONG)
+    spread, after = calm.std(axis=0), np.arange(2 * LONG)[:, None] >= LONG
+    p = var.forecast(fit_long(calm[:LONG]), calm + 5 * spread * after, 24)
+    assert np.abs((p.mean[-1] - calm.mean(axis=0)) / spread - 5).max() < 1.5
+
+    walk = np.random.default_rng(0).normal(size=(LONG, 3)).cumsum(axis=0)
+    ramp = np.vstack([walk, walk[-1] + 3 * np.arange(1, 9)[:, None]])
+    p = var.forecast(fit_long(walk), ramp, 24)
+    assert (p.mean[-1] - ramp[-1] < 0.2 * 3 * 24).all()
+
+
 def test_a_half_life_follows_a_link_that_changes_sign():
     series = np.random.default_rng(0).normal(size=(2 * LONG, 3))
     series[1:, 1] += np.where(np.arange(1, 2 * LONG) < 140, 2, -2) * series[:-1, 0]
