@@ -186,6 +186,13 @@ def test_a_sentinel_in_a_history_is_a_gap(frame, gaussian):
     np.testing.assert_array_equal(ahead.mean, dbn.forecast(gaussian, history, 8).mean)
 
 
+def test_a_column_with_no_values_is_not_forecast_as_a_certain_zero(frame):
+    dead = frame.assign(feed=np.nan)
+    ahead = dbn.forecast(dbn.fit(dead, max_lag=LAG, continuous=True), dead, 8)
+    lower, upper = np.asarray(ahead.interval(0.95))[..., list(frame).index("feed")]
+    assert lower.max() < frame["feed"].min() and frame["feed"].max() < upper.min()
+
+
 def test_sentinels_are_gaps_with_a_shared_discretiser_too(frame, gaussian):
     spoilt = frame.copy()
     spoilt.loc[40::90, "feed"] = -9999
