@@ -67,7 +67,9 @@ def against_cvxpy(report: Report) -> None:
         "The largest relative difference from cvxpy with Clarabel, over the 13 primitives and BC, "
         "BCBC, BCDA and UL. The series rises and falls over 400 unsorted, uneven times with "
         "weights and scattered gaps. In the last row 20 of the knot intervals hold no data, and a "
-        "roughness penalty that cvxpy lacks decides the curve there."
+        "roughness penalty that cvxpy lacks decides the curve there. Where an episode is flat, "
+        "Clarabel's answer can depend on the BLAS kernel, which causes the one large float64 "
+        "difference."
     )
     with report.table("Sum of squares against cvxpy", note) as table:
         oracle, rng = _oracle(), np.random.default_rng(0)
