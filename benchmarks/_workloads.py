@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from benchmarks import _tasks as tasks
-from benchmarks._var_search import task as visual_field
+from benchmarks.var_speed import task as visual_field
 from jaxts import datasets, dbn, fmdbn, kdbn, regression, screening, softsensor, trends, var
 
 GENERATIONS = 50

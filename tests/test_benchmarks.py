@@ -1,11 +1,14 @@
 """The benchmark page is current, and leaves out no public function."""
 
+import importlib
 import inspect
 import re
+from pathlib import Path
 
 import pytest
 
 import jaxts
+from benchmarks.harness import RESULTS
 from benchmarks.page import PAGE, SECTIONS, page_text
 
 PACKAGES = [name for names in SECTIONS.values() for name in names if name in jaxts.__all__]
@@ -27,3 +30,10 @@ def test_every_public_function_is_timed(package):
     }
     timed = set(re.findall(r"^\| `(\w+\.\w+)", PAGE.read_text("utf-8"), re.MULTILINE))
     assert public - timed <= UNTIMED
+
+
+def test_every_benchmark_imports_without_its_peers():
+    files = Path(__file__).parents[1].glob("benchmarks/[!_]*.py")
+    modules = [importlib.import_module(f"benchmarks.{file.stem}") for file in files]
+    runnable = {module.__name__.rpartition(".")[2] for module in modules if hasattr(module, "run")}
+    assert runnable == {path.stem for path in RESULTS.glob("*.json") if "calls_" not in path.stem}

@@ -15,8 +15,8 @@ Mask = Bool[Array, "rows channels"]
 _IMPOSSIBLE = 1000
 # One that is this far below the mean is a sentinel, if this many channels give it at once.
 _FAR, _WITNESSES = 10, 3
-# The bottom of a sensor's range, such as -40 °C, lies above the codes that loggers write.
-_HIGHEST_CODE = -99
+# The bottom of a sensor's range, such as -40 °C or -100 kPa, lies above this.
+_HIGHEST_CODE = -200
 
 
 class FalseReadings(NamedTuple):

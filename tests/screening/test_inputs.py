@@ -191,7 +191,7 @@ def test_a_new_sentinel_is_a_sensor_fault_in_any_number_of_channels():
 
 def test_a_negative_value_that_channels_share_is_a_sentinel_but_the_end_of_a_range_is_not():
     series = plant(600, 2)
-    series[50:60, :5], series[400, :5], series[500, :5] = -200, 200, -40
+    series[50:60, :5], series[400, :5], series[500, :5] = -200, 200, -100
     result = screen(series)
     assert (result.verdict[50:60] == Verdict.SENSOR).all() and result.replaced[50:60, :5].all()
     assert result.verdict[400] == result.verdict[500] == Verdict.PROCESS
